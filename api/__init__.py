@@ -1,0 +1,1 @@
+"""The typed Python twin of every command."""

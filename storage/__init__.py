@@ -1,0 +1,1 @@
+"""Collections in, the Zarr store out. The only user of fsspec and zarr."""
