@@ -1,1 +1,39 @@
-"""The typica command."""
+"""The typica command: parse, call one function of `typica.api`, print."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from ..errors import TypicaError
+from .output import printable
+
+# Command to module, in the order that --help lists them. The function has the command's name.
+_COMMANDS = {
+    "demo": "running",
+    "run": "running",
+    "serve": "running",
+    "status": "upkeep",
+    "prune": "upkeep",
+}
+
+
+class _Typica(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        module = _COMMANDS.get(cmd_name)
+        return getattr(import_module(f".{module}", __name__), cmd_name) if module else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TypicaError as error:
+            raise click.ClickException(printable(str(error))) from error
+
+
+@click.group(cls=_Typica, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="typica")
+def main() -> None:
+    """Prototypes, typicality, wrong labels and zero-shot recognition for image collections."""
