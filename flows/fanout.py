@@ -1,0 +1,169 @@
+"""Fan-out over the cluster: a bounded window of tasks, and recovery from workers that die."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import wraps
+from queue import Empty, SimpleQueue
+from typing import Any, ParamSpec, TypeVar
+
+from distributed import Future, KilledWorker
+from prefect import Task, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.orchestration import get_client
+from prefect.exceptions import PrefectException
+from prefect.states import Crashed
+from prefect_dask.client import PrefectDaskClient
+
+from ..errors import TypicaError
+from .cluster import PATIENCE_SECONDS, connection
+from .progress import Timing, progress_bar, record
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Parameters = ParamSpec("Parameters")
+
+#: Tasks in a row that may each kill a worker before the cause is taken to lie with the workers.
+_MOST_CRASHES = 40
+
+
+def stage(title: str) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+    """Make a function one Prefect task that runs on the driver, and time it."""
+
+    def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+        @wraps(function)
+        def run(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+            # Prefect walks through a task's arguments and result, so both go around it.
+            results: list[Result] = []
+
+            @task(name=title, task_run_name=title, cache_policy=NO_CACHE, persist_result=False)
+            def visible() -> None:
+                results.append(function(*args, **kwargs))
+
+            start = time.perf_counter()
+            visible()
+            record(Timing(title, time.perf_counter() - start))
+            return results[0]
+
+        return run
+
+    return decorate
+
+
+def cluster() -> PrefectDaskClient:
+    """The Dask client of the running flow."""
+    return connection().ready
+
+
+def fan_out(
+    title: str, function: Callable[..., Result], items: Iterable[Any], *shared: Any
+) -> Iterator[Result]:
+    """Yield `function(item, *shared)` for each item in order, from plain Dask tasks."""
+    items = list(items)
+    if not items:
+        return
+    client, link = cluster(), connection()
+    gpus = link.gpu_workers()
+    # A loose restriction: it keeps GPUs free for extraction, yet cannot leave a task waiting.
+    light = sorted(set(link.present()) - set(gpus)) if gpus else None
+
+    def submit(item: Any) -> Future:
+        where: dict[str, Any] = {"workers": light, "allow_other_workers": True} if light else {}
+        return client.submit(function, item, *shared, pure=False, **where)
+
+    def crashed(item: Any) -> Sequence[Any]:
+        raise TypicaError(f"{title} keeps killing its worker: give the workers more memory.")
+
+    early: dict[int, Result] = {}
+    turn = 0
+    with progress_bar(title, len(items), "tasks") as advance:
+        window = Window(lambda index: submit(items[index]), crashed, held=lambda: len(early))
+        for index, result in window.run(range(len(items))):
+            advance(1)
+            early[index] = result
+            while turn in early:
+                yield early.pop(turn)
+                turn += 1
+
+
+@dataclass(frozen=True)
+class Window:
+    """Keeps about two tasks in flight for each thread that the cluster has at the moment.
+
+    When a worker dies, Dask blames all the tasks that it held. They are run again one at a time,
+    and an item that kills a worker all by itself is handed to `crashed` for its replacements.
+    """
+
+    submit: Callable[[Any], Future]
+    crashed: Callable[[Any], Sequence[Any]]
+    #: Results that the caller is holding back. They count against the window, to bound memory.
+    held: Callable[[], int] = int
+    on_gpus: bool = False
+
+    def run(self, items: Iterable[Item]) -> Iterator[tuple[Item, Any]]:
+        """Yield each item with its result, as they finish."""
+        waiting: deque[Item] = deque(items)
+        suspects: deque[tuple[Item, int]] = deque()
+        flying: dict[Future, tuple[Item, int]] = {}
+        finished: SimpleQueue[Future] = SimpleQueue()
+        size, crashes, looked, staffed = 0, 0, 0.0, time.monotonic()
+
+        def start(item: Item, strikes: int) -> None:
+            future = self.submit(item)
+            flying[future] = item, strikes
+            future.add_done_callback(finished.put)
+
+        try:
+            while waiting or suspects or flying:
+                if (now := time.monotonic()) - looked > 1:
+                    size, looked = 2 * self._threads(), now
+                    staffed = now if size else staffed
+                    if now - staffed > PATIENCE_SECONDS:
+                        raise TypicaError("The workers have left: start some and repeat the run.")
+                if suspects and not flying:
+                    start(*suspects.popleft())
+                alone = suspects or any(strikes for _, strikes in flying.values())
+                while waiting and not alone and len(flying) + self.held() < max(size, 1):
+                    start(waiting.popleft(), 0)
+                try:
+                    future = finished.get(timeout=1)
+                except Empty:
+                    continue
+                item, strikes = flying.pop(future)
+                try:
+                    result = future.result()
+                except KilledWorker as error:
+                    _mark_crashed(future)
+                    if (crashes := crashes + 1) > _MOST_CRASHES + size:
+                        raise TypicaError("Workers keep dying: give them more memory.") from error
+                    parts = self.crashed(item) if strikes > 1 else [item]
+                    suspects.extend((part, min(strikes + 1, 2)) for part in parts)
+                else:
+                    crashes = 0
+                    yield item, result
+        finally:
+            # The cluster may be shared, and must not go on with the work of a run that ended.
+            for future in flying:
+                future.release()
+
+    def _threads(self) -> int:
+        workers = connection().present().values()
+        return sum(w["nthreads"] for w in workers if "GPU" in w["resources"] or not self.on_gpus)
+
+
+def submit_visibly(visible: Task[..., Any], name: str, gpu: bool, **parameters: Any) -> Future:
+    """Submit a Prefect task, which the UI shows as `name`."""
+    # The name is a format string to Prefect, and a class may be called anything.
+    named = visible.with_options(task_run_name=name.replace("{", "{{").replace("}", "}}"))
+    # Half a GPU each: one job reads and writes while the other computes.
+    resources = {"GPU": 0.5} if gpu else None
+    return cluster().submit(named, parameters=parameters, resources=resources, pure=False)
+
+
+def _mark_crashed(future: Future) -> None:
+    """A Prefect task whose worker died would show as running for ever."""
+    if task_run := getattr(future, "task_run_id", None):
+        with suppress(PrefectException), get_client(sync_client=True) as client:
+            client.set_task_run_state(task_run, Crashed(message="Its worker died."), force=True)

@@ -1,0 +1,57 @@
+"""The Prefect server that typica starts when none is configured. Runs as a child process."""
+
+import gc
+import os
+import shutil
+import socket
+import sqlite3
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from ..vision.cache import cached
+from .lifeline import hold
+
+
+def _migrate(folder: Path, database: Path) -> None:
+    from prefect.server.database.alembic_commands import alembic_upgrade
+
+    alembic_upgrade()
+    with sqlite3.connect(database) as source, sqlite3.connect(folder / "empty.db") as copy:
+        source.backup(copy)
+    copy.close()
+
+
+def _use_temporary_database(folder: Path) -> None:
+    """Migrating a new database takes seconds, so each run copies an empty, migrated one."""
+    database = folder / "prefect.db"
+    os.environ.update(
+        PREFECT_HOME=str(folder),
+        PREFECT_SERVER_DATABASE_CONNECTION_URL=f"sqlite+aiosqlite:///{database}",
+        PREFECT_SERVER_DATABASE_MIGRATE_ON_START="false",
+        PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
+        PREFECT_SERVER_UI_ENABLED="false",
+    )
+    template = cached(f"prefect-{version('prefect')}", lambda new: _migrate(new, database))
+    if not database.exists():
+        shutil.copyfile(template / "empty.db", database)
+
+
+def main(descriptor: int, lasting: bool) -> None:
+    folder = hold()
+    gc.disable()  # Collecting while some thousand modules load costs a fifth of the start-up.
+    if not lasting:
+        _use_temporary_database(folder)
+
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app = create_app(ephemeral=not lasting)
+    gc.freeze()
+    gc.enable()
+    config = uvicorn.Config(app, log_level="warning", lifespan="on", timeout_keep_alive=60)
+    uvicorn.Server(config).run(sockets=[socket.socket(fileno=descriptor)])
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2] == "lasting")

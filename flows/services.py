@@ -1,0 +1,82 @@
+"""Starts the local server and cluster. Imports neither, so that all three can load side by side."""
+
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from ..errors import TypicaError
+from .lifeline import Child, spawn
+
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+
+
+@dataclass(frozen=True)
+class Server:
+    child: Child
+    url: str
+    auth: str
+
+
+@dataclass(frozen=True)
+class Services:
+    server: Server | None = None
+    cluster: Child | None = None
+
+
+running: ContextVar[Services | None] = ContextVar("services", default=None)
+
+
+@contextmanager
+def local_server(port: int = 0, lasting: bool = False) -> Iterator[Server]:
+    """A Prefect server on loopback: a temporary one, or a lasting one with its UI and schedules."""
+    env = dict(os.environ)
+    if not lasting:
+        env = {name: value for name, value in env.items() if not name.startswith("PREFECT_")}
+        env["PREFECT_SERVER_API_AUTH_STRING"] = f"typica:{secrets.token_urlsafe()}"
+    with ExitStack() as stack:
+        try:
+            listener = socket.create_server(("127.0.0.1", port))
+        except OSError as error:
+            raise TypicaError(f"Port {port} is taken: choose another with --port.") from error
+        # Listening from here leaves no race for the port, and early requests simply queue.
+        with listener:
+            origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            env |= {
+                "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin,
+                "PREFECT_SERVER_UI_API_URL": "/api",
+                "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            }
+            arguments = listener.fileno(), "lasting" if lasting else "temporary"
+            child = stack.enter_context(
+                spawn("Prefect server", "local_server", *arguments, env=env, fds=arguments[:1])
+            )
+        yield Server(child, f"{origin}/api", env.get("PREFECT_SERVER_API_AUTH_STRING", ""))
+
+
+@contextmanager
+def local_cluster(device: str = "auto", workers: int | None = None) -> Iterator[Child]:
+    """A Dask cluster on loopback, whose workers share the cores without oversubscription."""
+    env = os.environ | _ONE_THREAD
+    with spawn("Dask cluster", "local_cluster", device, workers or 0, env=env) as child:
+        yield child
+
+
+@contextmanager
+def local_services(
+    scheduler: str | None = None, device: str = "auto", workers: int | None = None
+) -> Iterator[None]:
+    """Start what is neither configured nor running already. Flows in the block share it."""
+    outer = running.get() or Services()
+    server, cluster = outer.server, outer.cluster
+    with ExitStack() as stack:
+        if not server and not os.environ.get("PREFECT_API_URL"):
+            server = stack.enter_context(local_server())
+        if not scheduler and (workers or not cluster):
+            cluster = stack.enter_context(local_cluster(device, workers))
+        token = running.set(Services(server, cluster))
+        stack.callback(running.reset, token)
+        yield
