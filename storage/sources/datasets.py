@@ -1,0 +1,80 @@
+"""MNIST, its relatives and CIFAR, in the files that torchvision downloads and reads."""
+
+import gzip
+import posixpath
+import re
+import tempfile
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...errors import TypicaError
+from ...vision import datasets
+from .entries import Origin, Remarks, examples, mix
+from .inventory import inventory
+from .npz import list_rows
+from .reading import read_files
+
+_FILES = (
+    r"(?:^|/)(?:(?:train|t10k)-(?:images[-.]idx3|labels[-.]idx1)-ubyte(?:\.gz)?"
+    r"|cifar-100-python/(?:train|test|meta)"
+    r"|cifar-10-batches-py/(?:data_batch_\d|test_batch|batches\.meta))$"
+)
+
+
+def list_dataset(files: pd.DataFrame, url: str) -> pd.DataFrame | None:
+    """Return the labelled rows of the data set among a source's files, if there is one."""
+    own = _own_files(files, url)
+    if own.empty:
+        return None
+    stamp, parts = mix(*own["stamp"].tolist()), []
+    for split, (images, labels) in _load(own, url).items():
+        # The stamp keeps a long-lived worker from serving pixels that it read on another night.
+        origin = Origin(url, "torchvision", "", None, f"{split} {stamp}", "u1", images.shape[1:])
+        rows = list_rows(origin, len(images), 0, mix(stamp, split == "train"))
+        parts.append(rows.assign(split=split, label=pd.array(labels, dtype="str")))
+    return pd.concat(parts, ignore_index=True)
+
+
+@lru_cache(maxsize=2)
+def load_pixels(origin: Origin) -> bytes:
+    """Return all of one split's images, which these formats only yield together."""
+    split, stamp = origin.array.split()
+    own = _own_files(inventory(origin.url, (), Remarks()), origin.url)
+    if mix(*own["stamp"].tolist()) != int(stamp):
+        raise TypicaError(f"{origin.url} changed during the run")
+    return _load(own, origin.url)[split][0].tobytes()
+
+
+def _own_files(files: pd.DataFrame, url: str) -> pd.DataFrame:
+    """Return the data set's files. The source may be the very folder that holds them."""
+    whole = f"{posixpath.basename(url)}/" + files["name"]
+    own = files.assign(name=whole)[whole.str.contains(_FILES)].sort_values("name")
+    folders = sorted({posixpath.dirname(name) for name in own["name"]})
+    if len(folders) > 1:
+        raise TypicaError(f"{url} holds several data sets ({examples(folders)}): name one.")
+    return own[~own["name"].str.removesuffix(".gz").duplicated()]
+
+
+def _load(own: pd.DataFrame, url: str) -> dict[str, tuple[np.ndarray, list[str]]]:
+    """Copy the files to a temporary folder, as the loaders read only local, unpacked ones."""
+    folder = posixpath.dirname(own["name"].iloc[0])
+    with tempfile.TemporaryDirectory(prefix="typica-") as temporary:
+        cifar = re.search(r"cifar-100-python$|cifar-10-batches-py$", folder)
+        target = Path(temporary, cifar[0] if cifar else "")
+        target.mkdir(exist_ok=True)
+        for name, data in read_files(own).items():
+            plain = posixpath.basename(name).removesuffix(".gz").replace(".idx", "-idx")
+            (target / plain).write_bytes(gzip.decompress(data) if name.endswith(".gz") else data)
+        try:
+            if cifar:
+                return datasets.read_cifar(target)
+            place = "/".join(f"{posixpath.dirname(url)}/{folder}".lower().split("/")[-2:])
+            return datasets.read_mnist(target, fashion="fashion" in place)
+        except (RuntimeError, ValueError, TypeError, AssertionError, OSError) as error:
+            raise TypicaError(
+                f"The files in {url} are incomplete or differ from the published ones, "
+                "so torchvision will not read them: download them again."
+            ) from error

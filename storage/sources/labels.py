@@ -1,0 +1,116 @@
+"""Joining a table of labels to the images, however the table spells their paths."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from ...errors import TypicaError
+from ..tables import read_table
+from ..urls import absolute, resolve
+from . import archives, imagenet
+from .entries import Remarks, examples
+from .inventory import IMAGE, inventory
+from .layout import split_named
+
+_ALIASES = {
+    "path": (
+        *("file path", "image path", "relative path", "file name", "file", "image name"),
+        *("image file", "image id", "image", "img", "name", "id"),
+    ),
+    "label": ("class", "class name", "label name", "labels", "category", "target"),
+}
+
+
+def read_labels(url: str) -> pd.DataFrame:
+    """Return `path`, `label` and `split` from a table, or from ImageNet's devkit."""
+    fs, path = resolve(url)
+    name = posixpath.basename(path)
+    if name == imagenet.GROUND_TRUTH and fs.exists(path):
+        url = posixpath.dirname(absolute(url))
+    elif not (fs.exists(path) and _is_imagenet(name, fs.isdir(path))):
+        return read_table(url, ["path", "label"], ["split"], _ALIASES)
+    found = imagenet.validation_labels(inventory(absolute(url), (), Remarks()))
+    if found is None:
+        raise TypicaError(
+            f"{url} is not ImageNet's devkit: give --labels a CSV, TSV or Parquet file instead."
+        )
+    return found[1]
+
+
+def _is_imagenet(name: str, is_folder: bool) -> bool:
+    return is_folder or name == imagenet.KAGGLE_TABLE or bool(re.search(archives.SUFFIX, name))
+
+
+def join_labels(items: pd.DataFrame, table: pd.DataFrame, where: str) -> tuple[pd.DataFrame, list]:
+    """Return the `label` and `split` of the items that rows name, and the rows that name none.
+
+    The most exact spelling wins: the path in the source, the path in the split, the file's
+    name, each also without its ending; then the same with the row's leading folders left off.
+    """
+    splits = table["split"].map({s: split_named(s) or s for s in table["split"].unique()})
+    paths = _tidy(table["path"].str.replace("\\", "/")).str.replace(r"^(?:\.?/)+", "", regex=True)
+    rows = pd.DataFrame({"key": paths, "label": table["label"], "split": splits})
+    rows = rows.rename_axis("line").reset_index()
+    has_splits = bool((items["split"] != "").any())
+    matches = []
+    while len(rows):
+        for spelling in _spellings(items):
+            known = spelling[spelling.isin(rows["key"])].rename("key").rename_axis("item")
+            pairs = rows.merge(known.reset_index(), on="key")
+            if has_splits:
+                own = items["split"][pairs["item"]].astype("str").to_numpy()
+                pairs = pairs[(pairs["split"] == "") | (pairs["split"] == own)]
+            matches.append(pairs)
+            rows = rows[~rows["line"].isin(pairs["line"])]
+            if rows.empty:
+                break
+        if sum(map(len, matches)):
+            # Shortening the rest would give a deleted file's label to a namesake elsewhere.
+            break
+        rows = rows[rows["key"].str.contains("/")]
+        rows = rows.assign(key=rows["key"].str.replace(r"^[^/]*/", "", regex=True))
+    if not sum(map(len, matches)):
+        raise TypicaError(
+            f"No row of {where} names an image of the source (rows: {examples(table['path'])}; "
+            f"images: {examples(items['path'])}): give paths relative to the source."
+        )
+    pairs = pd.concat(matches, ignore_index=True)
+    _refuse_doubt(pairs, items, where)
+    unmatched = table["path"][~table.index.isin(pairs["line"])].tolist()
+    return pairs.drop_duplicates("item").set_index("item")[["label", "split"]], unmatched
+
+
+def _tidy(paths: pd.Series) -> pd.Series:
+    """macOS and spreadsheets disagree on how an accented letter is composed."""
+    return paths.str.normalize("NFC")
+
+
+def _spellings(items: pd.DataFrame) -> Iterator[pd.Series]:
+    def forms() -> Iterator[pd.Series]:
+        yield _tidy(items["name"])
+        yield (path := _tidy(items["path"]))
+        yield items["split"].astype("str") + "/" + path
+        yield path.str.replace(r"(?s)^.*/", "", regex=True)
+
+    yield from forms()
+    yield from (form.str.replace(IMAGE, "", regex=True) for form in forms())
+
+
+def _refuse_doubt(pairs: pd.DataFrame, items: pd.DataFrame, where: str) -> None:
+    if len(vague := pairs[pairs.duplicated("line", keep=False)]):
+        line, key = vague.iloc[0][["line", "key"]]
+        files = items.loc[vague["item"][vague["line"] == line]]
+        names = files["name"].where(files["name"].duplicated(keep=False).eq(False), files["split"])
+        raise TypicaError(
+            f"{key!r} on line {line} of {where} fits several images ({examples(names)}): "
+            "give whole paths, or add a 'split' column."
+        )
+    distinct = pairs.drop_duplicates(["item", "label", "split"])
+    if len(clash := distinct[distinct.duplicated("item", keep=False)]):
+        first, second = clash[clash["item"] == clash["item"].iloc[0]][:2].to_dict("records")
+        raise TypicaError(
+            f"Lines {first['line']} and {second['line']} of {where} disagree on {first['key']!r} "
+            f"({first['label']!r} and {second['label']!r}): keep one row for each image."
+        )

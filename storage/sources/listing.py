@@ -1,0 +1,269 @@
+"""From a user's URL to a table of images with their splits and labels."""
+
+import os
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ...errors import TypicaError
+from ..urls import absolute, resolve
+from . import archives, imagenet, layout
+from .datasets import list_dataset
+from .entries import MAX_FILE_BYTES, Failure, Origin, Remarks, examples
+from .inventory import IMAGE, inventory
+from .labels import join_labels, read_labels
+from .npz import list_npz
+
+__all__ = ["Failure", "Listing", "list_collection"]
+
+_COLUMNS = ["split", "path", "label", "stamp", "sequence", "origin", "member", "offset", "size"]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A collection as it is now, found without reading any image.
+
+    `items` has a row for each image: `split`, `path` (unique within the split), `label` (empty if
+    none), `stamp` (changes whenever the content may have), `sequence` (its position in an array or
+    compressed stream, else -1), and the columns by which `read_items` finds it.
+    """
+
+    items: pd.DataFrame
+    kind: Literal["images", "features"]
+    ignored: dict[str, int]
+    failures: list[Failure]
+    notes: list[str]
+    groups: dict[str, list[str]] | None
+
+
+def list_collection(
+    source: str, *, split: str | None = None, labels: str | None = None, exclude: Sequence[str] = ()
+) -> Listing:
+    """List the images of a folder, archive or .npz file.
+
+    `split` picks one split of a source that has several, or names a source that has none.
+    `labels` is a table of paths and classes, or ImageNet's devkit. `exclude` holds URLs to skip.
+    """
+    url, remarks = absolute(source), Remarks()
+    try:
+        files = inventory(url, exclude, remarks)
+        items = _find_items(files, url, remarks)
+    except TypicaError:
+        raise
+    except Exception as error:
+        raise _listing_error(source, error) from error
+    items = _from_table(items, files, labels, remarks)
+    del files
+    items, groups = _from_folders(_choose_split(items, split, source), source, remarks)
+    items = _without_failures(items, source, remarks)
+    kind = _kind(items, source)
+    items = items.astype(dict.fromkeys(["split", "label", "origin"], "category"))
+    for column in ("split", "label", "origin"):
+        used = items[column].cat.remove_unused_categories()
+        items[column] = used.cat.reorder_categories(sorted(used.cat.categories))
+    items = items[_COLUMNS].sort_values(["split", "sequence", "path"], ignore_index=True)
+    return Listing(items, kind, dict(remarks.ignored), remarks.failures, remarks.notes, groups)
+
+
+def _listing_error(source: str, error: Exception) -> Exception:
+    if isinstance(error, FileNotFoundError):
+        return TypicaError(f"The source {source} does not exist: check the path, and its mount.")
+    # Remote file systems raise errors of their own, for credentials and the network.
+    if isinstance(error, OSError) or type(error).__module__ != "builtins":
+        return TypicaError(
+            f"The source {source} cannot be listed whole ({error}): "
+            "check the permissions and the connection, then run again."
+        )
+    return error
+
+
+def _find_items(files: pd.DataFrame, url: str, remarks: Remarks) -> pd.DataFrame:
+    """Return images and array rows. `split` is empty if there are none; `label` only for rows."""
+    names = files["name"]
+    is_image = names.str.contains(IMAGE)
+    loose = files["origin"] == Origin(url).pack()
+    is_npz = names.str.contains(r"(?i)^[^/]*\.npz$") & loose & (files["problem"] == "")
+    if is_image.any():
+        is_npz &= names.isin([n for n in names[is_npz] if layout.split_named(n[:-4])])
+    elif not is_npz.any() and (dataset := list_dataset(files, url)) is not None:
+        return dataset.assign(path=dataset["name"])
+    rest = files[~is_image & ~is_npz]
+    broken = rest[rest["problem"] != ""]  # perhaps the link to a class's folder
+    remarks.failures += map(Failure, broken["name"], broken["problem"])
+    packed = rest["name"][rest["problem"] == ""].str.contains(archives.SUFFIX)
+    remarks.ignore("archives beside or inside the images' folders", packed.sum())
+    remarks.ignore("files that are not images", (~packed).sum())
+    if is_image.any() and (files["member"] == b"")[loose].any() and len(files) == 1:
+        raise TypicaError(f"The source {url} is one image: name a folder, archive or .npz file.")
+    parts = [_place_images(files[is_image], bool(is_npz.any()), remarks)] if is_image.any() else []
+    stems = layout.split_names(name[:-4] for name in names[is_npz])
+    for name, member in zip(names[is_npz], files["member"][is_npz], strict=True):
+        alone = len(stems) == 1 and not (member and layout.split_named(name[:-4]))
+        split = "" if alone else stems[name[:-4]]
+        if is_image.any() and (parts[0]["split"] == split).any():
+            remarks.ignore(".npz files beside a folder of the same split")
+            continue
+        rows = list_npz(Origin(url, file=os.fsdecode(member)))
+        parts.append(
+            rows.assign(split=pd.Categorical([split]).repeat(len(rows)), path=rows["name"])
+        )
+    if not sum(map(len, parts)):
+        raise _empty_error(url, remarks)
+    return _numbered_twins(pd.concat(parts, ignore_index=True), remarks)
+
+
+def _empty_error(url: str, remarks: Remarks) -> TypicaError:
+    fs, root = resolve(url)
+    if fs.isdir(root) and fs.exists(posixpath.join(root, "zarr.json")):
+        return TypicaError(f"The source {url} is a store: name the collection of images instead.")
+    seen = ", ".join(f"{reason}: {count:,}" for reason, count in remarks.ignored.items())
+    return TypicaError(
+        f"The source {url} holds no images{f' ({seen})' if seen else ''}: "
+        "name a folder or archive of images or a .npz file, and check that it is mounted."
+    )
+
+
+def _folders(paths: pd.Series) -> tuple[np.ndarray, list[layout.Folder]]:
+    """Return the distinct folders of some paths, and the index among them of each path's."""
+    codes, distinct = pd.factorize(paths.str.replace(r"[^/]+$", "", regex=True))
+    return codes, [tuple(folder.split("/")[:-1]) for folder in distinct]
+
+
+def _place_images(images: pd.DataFrame, beside_arrays: bool, remarks: Remarks) -> pd.DataFrame:
+    """Give each image its `split`, and its `path` from that split's root."""
+    codes, folders = _folders(images["name"])
+    outer = () if beside_arrays else layout.wrapping(set(folders))
+    if outer:
+        remarks.notes.append(f"The collection starts at {'/'.join(outer)!r}.")
+    folders = [folder[len(outer) :] for folder in folders]
+    if not (beside_arrays or layout.has_splits(set(folders))):
+        return _rooted(images, "", outer)
+    tops = np.array([folder[0] if folder else "" for folder in folders], dtype=object)
+    remarks.ignore("images outside the splits' folders", (tops == "")[codes].sum())
+    parts = []
+    for top, split in layout.split_names(sorted(set(tops) - {""})).items():
+        inner = layout.wrapping({f[1:] for f in folders if f[:1] == (top,)}, keep_splits=False)
+        # Only a repeated name is padding here. Any other lone folder may be a group.
+        root = (*outer, top, *(name for name in inner if name == top or name == "images"))
+        parts.append(_rooted(images[(tops == top)[codes]], split, root))
+    return pd.concat(parts) if parts else _rooted(images[:0], "", ())
+
+
+def _rooted(images: pd.DataFrame, split: str, root: layout.Folder) -> pd.DataFrame:
+    prefix = "".join(f"{name}/" for name in root)
+    return images.assign(split=split, path=images["name"].str.removeprefix(prefix))
+
+
+def _numbered_twins(items: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
+    twins = items.duplicated(["split", "path"], keep=False)
+    if twins.any():
+        names = items["path"][twins]
+        remarks.notes.append(
+            f"{len(names):,} images share a name ({examples(names.unique())}), "
+            "so each has '#' and its row number added."
+        )
+        rows = items["sequence"].where(items["sequence"] >= 0, items.index.to_series())
+        items.loc[twins, "path"] = names + "#" + rows[twins].astype("str")
+    return items
+
+
+def _choose_split(items: pd.DataFrame, split: str | None, source: str) -> pd.DataFrame:
+    found = sorted(items["split"].unique())
+    if found == [""]:
+        return items.assign(split=split or "train")
+    if split is None:
+        return items
+    if split not in found:
+        raise TypicaError(f"{source} has no split {split!r}: choose from {', '.join(found)}.")
+    return items[items["split"] == split]
+
+
+def _from_table(
+    items: pd.DataFrame, files: pd.DataFrame, labels: str | None, remarks: Remarks
+) -> pd.DataFrame:
+    """Set `label` throughout each split that a table mentions. Elsewhere it may stay missing."""
+    items = items if "label" in items else items.assign(label=pd.Series(dtype="str"))
+    if labels:
+        where, table = labels, read_labels(labels)
+    else:
+        flat = items["path"].str.contains(imagenet.VALIDATION_IMAGE)
+        if not flat.any() or items["path"][flat].str.contains("/").any():
+            return items
+        if (found := imagenet.validation_labels(files)) is None:
+            remarks.notes.append(
+                "ImageNet's validation images are unlabelled: "
+                f"give --labels the devkit or {imagenet.KAGGLE_TABLE}."
+            )
+            return items
+        where, table = found
+        remarks.notes.append(f"Took the validation labels from {where}.")
+    given, unmatched = join_labels(items, table, where)
+    if unmatched:
+        remarks.notes.append(
+            f"Rows of {where} without a file: {len(unmatched):,} ({examples(unmatched)})."
+        )
+    label = given["label"].reindex(items.index)
+    if len(bare := items["name"][label.isna() & (covered := _in_splits(items, given))]):
+        remarks.notes.append(
+            f"Images without a row in {where}, left unlabelled: {len(bare):,} ({examples(bare)})."
+        )
+    items = items.assign(label=label.fillna("").where(covered, items["label"].astype("str")))
+    if (items["split"] == "").all() and (given["split"] != "").any():
+        named = given["split"].reindex(items.index).fillna("")
+        items = items.assign(split=named.where(named != "", "unlabelled"))
+    return items
+
+
+def _in_splits(items: pd.DataFrame, some: pd.DataFrame) -> pd.Series:
+    return items["split"].isin(items["split"][some.index].unique())
+
+
+def _from_folders(
+    items: pd.DataFrame, source: str, remarks: Remarks
+) -> tuple[pd.DataFrame, dict[str, list[str]] | None]:
+    """Label the splits that have no labels yet by their folders; return the groups, if any."""
+    groups: dict[str, list[str]] = {}
+    parts = []
+    for split, part in items.groupby("split", observed=True):
+        if part["label"].isna().all():
+            codes, folders = _folders(part["path"])
+            where = source if len(part) == len(items) else f"the split {split!r}"
+            classes, tree = layout.read_classes(set(folders), where, remarks.notes)
+            groups = tree | groups
+            part = part.assign(label=pd.Categorical([classes[f] for f in folders])[codes])
+            if 0 < (stray := (part["label"] == "").sum()) < len(part):
+                remarks.notes.append(
+                    f"Images outside the class folders of {where} are unlabelled: {stray:,}."
+                )
+        parts.append(part)
+    return pd.concat(parts), groups or None
+
+
+def _without_failures(items: pd.DataFrame, source: str, remarks: Remarks) -> pd.DataFrame:
+    sizes = items["size"]
+    failed = (items["problem"] != "") | (sizes == 0) | (sizes > MAX_FILE_BYTES)
+    too_large = f"larger than the limit of {MAX_FILE_BYTES >> 20} MB"
+    for path, problem, size in items.loc[failed, ["name", "problem", "size"]].to_numpy():
+        reason = problem or (too_large if size else "the file is empty")
+        remarks.failures.append(Failure(path, reason))
+    remarks.failures.sort(key=lambda failure: failure.path)
+    if failed.all():
+        first = remarks.failures[0]
+        raise TypicaError(
+            f"None of the {len(items):,} images in {source} can be read ({first.path}: "
+            f"{first.reason}): check that the source is mounted and copied whole."
+        )
+    return items[~failed]
+
+
+def _kind(items: pd.DataFrame, source: str) -> Literal["images", "features"]:
+    origins = [Origin.unpack(packed) for packed in items["origin"].unique()]
+    widths = {origin.shape[0] if origin.array == "features" else 0 for origin in origins}
+    if len(widths) > 1:
+        kinds = " and ".join(f"{n} features" if n else "images" for n in sorted(widths))
+        raise TypicaError(f"The splits of {source} hold {kinds}: give all of them the same.")
+    return "images" if widths == {0} else "features"

@@ -1,0 +1,157 @@
+"""Tables of text, as spreadsheets and data frames save them: CSV, TSV and Parquet."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..errors import TypicaError
+from .urls import resolve
+
+MAX_TABLE_BYTES = 2**30
+_HEADER_WITHIN = 50  # rows
+
+Aliases = Mapping[str, Sequence[str]]
+
+
+def read_table(
+    url: str, columns: Sequence[str], optional: Sequence[str] = (), aliases: Aliases | None = None
+) -> pd.DataFrame:
+    """Return the named columns as stripped strings, indexed by line number, without empty rows.
+
+    An empty cell is "", as is all of an `optional` column that the table lacks. `aliases` gives
+    a column's other names, best first. Case, spaces and punctuation in the header do not matter.
+    """
+    fs, path = resolve(url)
+    try:
+        with fs.open(path, "rb", compression="gzip" if path.endswith(".gz") else None) as file:
+            data = bytes(file.read(MAX_TABLE_BYTES + 1))  # pyright: ignore[reportArgumentType]
+    except FileNotFoundError as error:
+        raise TypicaError(f"The table {url} does not exist: check the path.") from error
+    except (OSError, EOFError) as error:
+        raise TypicaError(f"The table {url} cannot be read ({error}): name a CSV file.") from error
+    if len(data) > MAX_TABLE_BYTES:
+        raise TypicaError(f"The table {url} is over the limit of 1 GB: drop its other columns.")
+    return parse_table(data, url, columns, optional, aliases)
+
+
+def parse_table(
+    data: bytes,
+    where: str,
+    columns: Sequence[str],
+    optional: Sequence[str] = (),
+    aliases: Aliases | None = None,
+) -> pd.DataFrame:
+    """Do as `read_table` with a table's bytes; `where` names it in messages."""
+    names = {name: (name, *(aliases or {}).get(name, ())) for name in (*columns, *optional)}
+    parse = _parse_parquet if data.startswith(b"PAR1") else _parse_text
+    found = parse(data, where, names, columns)
+    table = pd.DataFrame({name: found[name].str.strip() for name in found.columns})
+    table = table.reindex(columns=list(names), fill_value="").astype("str")
+    return table.loc[table.ne("").any(axis="columns")]
+
+
+def _positions(header: Sequence[str], names: Aliases, where: str) -> dict[str, int]:
+    def plain(name: str) -> str:
+        return re.sub(r"[\W_]+", "", name).casefold()
+
+    cells, positions = [plain(cell) for cell in header], {}
+    for column, spellings in names.items():
+        if name := next((plain(name) for name in spellings if plain(name) in cells), None):
+            positions[column] = cells.index(name)
+    if len(positions) > 1 and (
+        twice := [c for c, i in positions.items() if cells[i] in cells[i + 1 :]]
+    ):
+        raise TypicaError(f"{where} has two columns named {twice[0]!r}: remove one of them.")
+    return positions
+
+
+def _no_header(where: str, required: Sequence[str], seen: str) -> TypicaError:
+    return TypicaError(
+        f"{where} has no header with the columns {' and '.join(map(repr, required))} "
+        f"(it starts with {seen[:80]!r}): name the columns so."
+    )
+
+
+def _parse_parquet(
+    data: bytes, where: str, names: Aliases, required: Sequence[str]
+) -> pd.DataFrame:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        header = file.schema_arrow.names
+        positions = _positions(header, names, where)
+        if not set(required) <= set(positions):
+            raise _no_header(where, required, ", ".join(header))
+        table = file.read([header[i] for i in positions.values()])
+        texts = {name: table[header[i]].cast(pa.large_string()) for name, i in positions.items()}
+    except (pa.ArrowException, OSError) as error:
+        raise TypicaError(
+            f"{where} cannot be read as Parquet with columns of text ({error}): save it again."
+        ) from error
+    frame = pa.table(texts).to_pandas().fillna("")
+    return frame.set_axis(frame.index + 1)
+
+
+def _decode(data: bytes, where: str) -> str:
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise TypicaError(f"{where} is a workbook or an archive: save the sheet as 'CSV UTF-8'.")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise TypicaError(
+            f"Line {line} of {where} is not UTF-8: save it as 'CSV UTF-8'."
+        ) from error
+
+
+def _parse_text(data: bytes, where: str, names: Aliases, required: Sequence[str]) -> pd.DataFrame:
+    lines = io.StringIO(_decode(data, where).rstrip("\x1a"), newline=None)
+    while (start := lines.tell()) < _HEADER_WITHIN * 2**10 and (line := lines.readline(2**16)):
+        for delimiter in ",;\t|":
+            header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            positions = _positions(header, names, where)
+            if set(required) <= set(positions):
+                above = lines.getvalue().count("\n", 0, start) + 1
+                return _parse_rows(lines, delimiter, header, positions, above, where)
+    lines.seek(0)
+    first = next((line.strip() for line in islice(lines, _HEADER_WITHIN) if line.strip()), "")
+    raise _no_header(where, required, first)
+
+
+def _parse_rows(
+    lines: io.StringIO,
+    delimiter: str,
+    header: list[str],
+    positions: dict[str, int],
+    above: int,
+    where: str,
+) -> pd.DataFrame:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    columns: dict[str, list[str]] = {name: [] for name in positions}
+    numbers, number = [], above + 1
+    remedy = "put double quotes around each cell that holds"
+    try:
+        for row in reader:
+            if any(cell.strip() for cell in row[len(header) :]):
+                raise TypicaError(
+                    f"Line {number} of {where} has more cells than the header: "
+                    f"{remedy} {delimiter!r}."
+                )
+            if row != header:  # as where two tables were joined
+                numbers.append(number)
+                for name, position in positions.items():
+                    cell = row[position] if position < len(row) else ""
+                    if "\n" in cell.strip() and delimiter in cell:
+                        raise csv.Error("a quote is not closed")
+                    columns[name].append(cell)
+            number = above + reader.line_num + 1
+    except csv.Error as error:
+        raise TypicaError(f"Line {number} of {where} cannot be read ({error}): mend it.") from error
+    return pd.DataFrame(columns, index=numbers, dtype="str")
