@@ -7,6 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .comparing import compare as compare
+    from .results import changes as changes
+    from .results import export as export
+    from .results import open_dataset as open_dataset
+    from .results import open_table as open_table
+    from .results import report as report
     from .running import demo as demo
     from .running import run as run
     from .serving import serve as serve
@@ -15,6 +21,12 @@ if TYPE_CHECKING:
 
 # Name to module. A module must not share a name with a function, or importing it would hide that.
 _HOMES = {
+    "changes": "results",
+    "compare": "comparing",
+    "export": "results",
+    "open_dataset": "results",
+    "open_table": "results",
+    "report": "results",
     "demo": "running",
     "prune": "upkeep",
     "run": "running",

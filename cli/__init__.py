@@ -12,6 +12,10 @@ from .output import printable
 _COMMANDS = {
     "demo": "running",
     "run": "running",
+    "report": "results",
+    "export": "results",
+    "changes": "results",
+    "compare": "results",
     "serve": "running",
     "status": "upkeep",
     "prune": "upkeep",

@@ -1,5 +1,6 @@
 """Files written for the user. Each appears whole or not at all."""
 
+import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -8,7 +9,8 @@ from typing import IO, Any
 from fsspec import AbstractFileSystem
 
 from ..errors import TypicaError
-from .urls import resolve
+from .commits import Commit
+from .urls import absolute, resolve
 
 Columns = Mapping[str, Any]
 """A block of a table: one array or list for each column, all of one length."""
@@ -45,6 +47,22 @@ def replacing(url: str) -> Iterator[IO[bytes]]:
         with fs.open(draft, "wb") as file:
             yield file
         fs.mv(draft, path)
+
+
+def require_suffix(url: str, *suffixes: str) -> None:
+    if not url.lower().endswith(suffixes):
+        raise TypicaError(f"{url} has the wrong ending: name a {suffixes[0]} file.")
+
+
+def require_not_input(url: str, commit: Commit) -> None:
+    """Refuse to replace the source, or a table that the run read."""
+
+    def real(location: str) -> str:
+        return location if "://" in location else os.path.realpath(location)
+
+    inputs = [*(split.source for split in commit.splits.values()), *commit.settings.values()]
+    if real(absolute(url)) in {real(location) for location in inputs if isinstance(location, str)}:
+        raise TypicaError(f"{url} is what {commit.store} was made from: name another file.")
 
 
 def write_csv(url: str, blocks: Iterable[Columns]) -> None:

@@ -1,0 +1,86 @@
+"""What a finished store gives: files to keep, and its results as xarray or pandas objects."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..errors import TypicaError
+from ..report.changes import Changes, changes_between
+from ..storage.commits import TRAIN, Commit, Split
+from ..storage.exports import COLUMNS, export_split
+from ..storage.outputs import as_table, replacing, require_not_input, require_suffix
+from ..storage.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Export:
+    output: str
+    split: str
+    rows: int
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    output: str
+    images: int
+    classes: int
+    bytes: int
+
+
+def export(store: Location, output: Location, *, split: str = TRAIN) -> Export:
+    """Write one split as .csv, .parquet, .npz or .zarr, by the end of `output`.
+
+    The last two add `features` and `signature`. The file appears only once it is whole.
+    """
+    commit, output = Store.open(os.fspath(store)).latest(), os.fspath(output)
+    chosen = split_named(commit, split)
+    require_not_input(output, commit)
+    return Export(output, split, chosen.rows, export_split(chosen, output))
+
+
+def report(store: Location, output: Location = "report.html") -> Report:
+    """Write the latest commit's report as one HTML file that opens offline."""
+    from ..report.page import render
+
+    opened, output = Store.open(os.fspath(store)), os.fspath(output)
+    commit = opened.latest()
+    require_suffix(output, ".html", ".htm")
+    page = render(opened, commit).encode(errors="backslashreplace")
+    with replacing(output) as file:
+        file.write(page)
+    return Report(output, commit.images, len(commit.classes), len(page))
+
+
+def changes(store: Location) -> Changes:
+    """What the latest commit changed: images, labels, prototypes and outliers."""
+    opened = Store.open(os.fspath(store))
+    history = opened.history()
+    current = next(history, None) or opened.latest()
+    return changes_between(next(history, None), current)
+
+
+def open_dataset(store: Location, split: str = TRAIN) -> "xr.Dataset":
+    """A split with its features and signatures. Only the rows that you select are read."""
+    from ..storage.datasets import lazy_dataset
+
+    return lazy_dataset(split_named(Store.open(os.fspath(store)).latest(), split))
+
+
+def open_table(store: Location, split: str = TRAIN) -> "pd.DataFrame":
+    """A split's paths, labels and scores, one row for each image."""
+    chosen = split_named(Store.open(os.fspath(store)).latest(), split)
+    return as_table({name: chosen.read(name) for name in COLUMNS}).to_pandas()
+
+
+def split_named(commit: Commit, name: str) -> Split:
+    if name not in commit.splits:
+        names = ", ".join(commit.splits)
+        raise TypicaError(f"{commit.store} has no split called {name!r}: choose among {names}.")
+    return commit.splits[name]

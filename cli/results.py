@@ -1,0 +1,56 @@
+"""Commands that turn a finished store into something to look at or to keep."""
+
+import click
+
+from .. import api
+from .output import json_option, show
+
+split_option = click.option("--split", default="train", show_default=True, help="Which split.")
+
+
+@click.command()
+@click.argument("store")
+@click.option("-o", "--output", required=True, help="A .csv, .parquet, .npz or .zarr name.")
+@split_option
+@json_option
+def export(store: str, output: str, split: str, as_json: bool) -> None:
+    """Write one split's labels and scores to a file.
+
+    The .npz and .zarr formats add the features and signatures.
+    """
+    result = api.export(store, output, split=split)
+    show(result, [f"Wrote {result.rows:,} rows of {split} to {output}."], as_json)
+
+
+@click.command()
+@click.argument("store")
+@click.option("-o", "--output", default="report.html", show_default=True, help="An .html name.")
+@json_option
+def report(store: str, output: str, as_json: bool) -> None:
+    """Write the report, one HTML file that opens offline."""
+    result = api.report(store, output)
+    show(result, [f"Wrote {output} ({result.bytes / 1e6:.1f} MB): open it in a browser."], as_json)
+
+
+@click.command()
+@click.argument("store")
+@json_option
+def changes(store: str, as_json: bool) -> None:
+    """Show what the latest commit changed."""
+    result = api.changes(store)
+    show(result, result.lines(), as_json)
+
+
+@click.command()
+@click.argument("store")
+@split_option
+@click.option("--classes", default=20, show_default=True, help="How many classes, from the first.")
+@click.option("--per-class", default=50, show_default=True, help="The most images from each.")
+@click.option("-o", "--picture", help="Also draw a growing number of classes, to this .png.")
+@json_option
+def compare(
+    store: str, split: str, classes: int, per_class: int, picture: str | None, as_json: bool
+) -> None:
+    """Compare descriptors by how well K-means finds the classes."""
+    result = api.compare(store, split=split, classes=classes, per_class=per_class, picture=picture)
+    show(result, result.lines(), as_json)

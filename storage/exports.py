@@ -1,0 +1,120 @@
+"""One split in a format of the user's choice, written block by block."""
+
+import json
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+import numpy as np
+import zarr
+
+from ..errors import TypicaError
+from .arrays import Group
+from .commits import Split
+from .outputs import Columns, replacing, staged, write_csv, write_parquet
+from .urls import is_local, resolve
+
+COLUMNS = (
+    "path",
+    "label",
+    "predicted",
+    "semantic_value",
+    "distance",
+    "typicality",
+    "suspicion",
+    "suggested_label",
+    "review",
+)
+VECTORS = {"features": "feature", "signature": "bin"}
+"""The columns that only array formats hold, and the name of their second dimension."""
+
+_MARK = "typica_export"
+_TABLE_ROWS = 1 << 16
+
+
+def dims(column: str) -> tuple[str, ...]:
+    return ("image", VECTORS[column]) if column in VECTORS else ("image",)
+
+
+def export_split(split: Split, url: str) -> tuple[str, ...]:
+    """Write `split` in the format that the end of `url` names, and return the columns written."""
+    match PurePosixPath(url).suffix.lower():
+        case ".csv":
+            write_csv(url, _tables(split))
+            return COLUMNS
+        case ".parquet":
+            write_parquet(url, _tables(split))
+            return COLUMNS
+        case ".npz":
+            _write_npz(split, url)
+        case ".zarr":
+            _write_zarr(split, url.rstrip("/"))
+        case _:
+            raise TypicaError(f"{url} names no format: end it in .csv, .parquet, .npz or .zarr.")
+    return (*COLUMNS, *VECTORS)
+
+
+def _tables(split: Split) -> Iterator[Columns]:
+    for start in range(0, max(split.rows, 1), _TABLE_ROWS):
+        yield {name: split.read(name, slice(start, start + _TABLE_ROWS)) for name in COLUMNS}
+
+
+def _write_npz(split: Split, url: str) -> None:
+    with replacing(url) as file, zipfile.ZipFile(file, "w") as archive:
+        for name in (*COLUMNS, *VECTORS):
+            header = {
+                "descr": np.lib.format.dtype_to_descr(dtype := _fixed_dtype(split, name)),
+                "fortran_order": False,
+                "shape": split.group.shape(name),
+            }
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                for block in split.blocks():
+                    member.write(split.read(name, block).astype(dtype, copy=False).tobytes())
+
+
+def _fixed_dtype(split: Split, name: str) -> np.dtype:
+    """Text gets a fixed width, because NumPy would pickle any other kind."""
+    dtype = split.read(name, slice(0, 0)).dtype
+    if dtype.kind != "T":
+        return dtype
+    longest = (np.strings.str_len(split.read(name, block)).max() for block in split.blocks())
+    return np.dtype(f"U{max(longest, default=0) or 1}")
+
+
+def _write_zarr(split: Split, url: str) -> None:
+    fs, path = resolve(url)
+    with staged(url) as (_, draft), staged(url) as (_, earlier):
+        _require_free(url)
+        fs.makedirs(draft, exist_ok=True)
+        group = Group(draft if is_local(fs) else fs.unstrip_protocol(draft))
+        group.make({_MARK: 1, "split": split.name})
+        for name in (*COLUMNS, *VECTORS):
+            dtype = split.read(name, slice(0, 0)).dtype
+            group.create(name, split.group.shape(name), dtype, dims(name), split.chunk_rows)
+            for block in split.blocks():
+                group.write(name, block.start, split.read(name, block))
+        with warnings.catch_warnings():
+            # xarray asks for this extension of the format, and an export never goes stale.
+            warnings.filterwarnings("ignore", "Consolidated metadata")
+            zarr.consolidate_metadata(group.url)
+        _require_free(url)
+        if fs.exists(path):
+            fs.mv(path, earlier, recursive=True)
+        fs.mv(draft, path, recursive=True)
+
+
+def _require_free(url: str) -> None:
+    """Only an empty folder or an earlier export may be replaced."""
+    fs, path = resolve(url)
+    if not fs.exists(path) or (fs.isdir(path) and not fs.ls(path)):
+        return
+    try:
+        root = json.loads(fs.cat_file(f"{path}/zarr.json"))
+        names = {entry.rpartition("/")[2] for entry in fs.ls(path, detail=False)}
+        ours = _MARK in root["attributes"] and names <= {*COLUMNS, *VECTORS, "zarr.json"}
+    except (OSError, ValueError, KeyError, TypeError):
+        ours = False
+    if not ours:
+        raise TypicaError(f"{url} holds something other than an earlier export: name a new folder.")
