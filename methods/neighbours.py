@@ -1,0 +1,136 @@
+"""Nearest neighbours by cosine, through an inverted file.
+
+Training rows are grouped into cells by k-means, which never sees a label, and a query searches the
+few cells nearest to it. A small collection is one cell, and its search is exact.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .prototypes import group_moments
+
+NEIGHBOURS = 20
+EXACT_ROWS = 16_384  # also the most rows of one cell that are searched
+CELL_ROWS = 1024
+CELL_SAMPLE = 40  # rows for each cell that k-means learns from
+PROBES = 4
+BATCH_ELEMENTS = 1 << 21
+
+ReadVectors = Callable[[slice], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Training `rows` and their cosine `similarity`, (n, k), nearest first; -1 and 0 for none."""
+
+    rows: np.ndarray
+    similarity: np.ndarray
+
+    def __getitem__(self, queries: slice | np.ndarray) -> "Neighbours":
+        return Neighbours(self.rows[queries], self.similarity[queries])
+
+
+@dataclass(frozen=True)
+class Index:
+    """Cell c has the centre `centroids[c]` and the training rows `order[edges[c]:edges[c + 1]]`.
+
+    The rows' `index_vectors`, in that order, are large and so are kept apart.
+    """
+
+    centroids: np.ndarray
+    order: np.ndarray
+    edges: np.ndarray
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Rows at unit length, as float32. A row of zeros stays so."""
+    vectors = np.asarray(vectors, np.float32)
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def index_vectors(features: np.ndarray) -> np.ndarray:
+    """Features as the index holds them. Half precision moves a cosine by about 1e-4."""
+    return unit(features).astype(np.float16)
+
+
+def batches(rows: int, width: int) -> list[slice]:
+    """Slices of `rows` rows, such that a temporary array `width` wide stays small."""
+    step = max(BATCH_ELEMENTS // width, 256)
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def cell_count(rows: int) -> int:
+    """The number of cells for `rows` training rows."""
+    return 1 if rows <= EXACT_ROWS else rows // CELL_ROWS
+
+
+def fit_centroids(sample: np.ndarray, cells: int) -> np.ndarray:
+    """Spherical k-means, started from the first rows of a shuffled sample. (cell, feature)."""
+    centroids = unit(sample[:cells])
+    for _ in range(5):
+        moments = group_moments(unit(sample), nearest_cells(sample, centroids)[:, 0])
+        centroids[moments.groups] = unit(moments.sums)
+    return centroids
+
+
+def nearest_cells(features: np.ndarray, centroids: np.ndarray, count: int = 1) -> np.ndarray:
+    """Each row's `count` nearest cells, the nearest first, (n, count)."""
+    cells = np.empty((len(features), min(count, len(centroids))), np.int32)
+    for batch in batches(len(features), len(centroids)):
+        closeness = features[batch] @ centroids.T
+        for rank in range(cells.shape[1]):
+            cells[batch, rank] = best = closeness.argmax(axis=1)
+            closeness[np.arange(len(best)), best] = -np.inf
+    return cells
+
+
+def build_index(centroids: np.ndarray, cells: np.ndarray) -> Index:
+    """The index of training rows whose nearest cells are `cells`, (n,)."""
+    order = np.argsort(cells, kind="stable")
+    return Index(centroids, order, np.searchsorted(cells[order], np.arange(len(centroids) + 1)))
+
+
+def search(
+    features: np.ndarray,
+    index: Index,
+    read_vectors: ReadVectors,
+    *,
+    own_rows: np.ndarray | None = None,
+    count: int = NEIGHBOURS,
+    probes: int = PROBES,
+) -> Neighbours:
+    """The `count` nearest training rows of each row, leaving out its entry in `own_rows`.
+
+    Each cell that is needed is read once, in order.
+    """
+    cells = nearest_cells(features, index.centroids, probes)
+    asking = build_index(index.centroids, cells.ravel())
+    rows = np.full((len(features), count + 1), -1, np.int32)
+    similarity = np.full(rows.shape, -np.inf, np.float32)
+    for cell in np.flatnonzero((np.diff(asking.edges) > 0) & (np.diff(index.edges) > 0)):
+        start, stop = index.edges[cell : cell + 2].tolist()
+        members = slice(start, min(stop, start + EXACT_ROWS))
+        vectors = read_vectors(members).astype(np.float32)
+        queries = asking.order[asking.edges[cell] : asking.edges[cell + 1]] // cells.shape[1]
+        for batch in batches(len(queries), max(vectors.shape)):
+            at = queries[batch]
+            found, columns = _largest(unit(features[at]) @ vectors.T, count + 1)
+            candidates = np.hstack([rows[at], index.order[members][columns]])
+            similarity[at], kept = _largest(np.hstack([similarity[at], found]), count + 1)
+            rows[at] = np.take_along_axis(candidates, kept, axis=1)
+    if own_rows is not None:
+        similarity[rows == own_rows[:, None]] = -np.inf
+    ranks = np.lexsort((rows, -similarity))[:, :count]
+    rows, similarity = (np.take_along_axis(array, ranks, axis=1) for array in (rows, similarity))
+    real = np.isfinite(similarity)
+    return Neighbours(np.where(real, rows, -1), np.where(real, similarity.clip(-1, 1), 0))
+
+
+def _largest(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's `count` largest values and their columns, in no order."""
+    count = min(count, values.shape[1])
+    columns = np.argpartition(values, -count, axis=1)[:, -count:]
+    return np.take_along_axis(values, columns, axis=1), columns

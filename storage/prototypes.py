@@ -1,0 +1,105 @@
+"""A commit's fitted model in the store: head, prototypes, ranking and neighbour index."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ..methods.description import Reference
+from ..methods.head import Head
+from ..methods.neighbours import Index, Neighbours, ReadVectors
+from ..methods.prototypes import Prototypes
+from ..methods.ranking import Judge
+from .arrays import Group, Rows
+from .commits import TRAIN, Commit, Split
+
+BY_CLASS = ("class", "feature")
+VECTORS = "index_vectors"
+
+
+def class_names(commit: Commit) -> np.ndarray:
+    """The model's classes. A collection without labels is described as one class, named ""."""
+    return np.array(commit.classes or ("",))
+
+
+def read_labels(commit: Commit, split: Split, rows: Rows = slice(None)) -> np.ndarray:
+    """Each row's class in the model, or -1."""
+    labels = split.read("class_index", rows).astype(np.intp)
+    return labels if commit.classes or split.name != TRAIN else np.zeros_like(labels)
+
+
+def write_head(model: Group, head: Head) -> None:
+    model.put("weights", head.weights, BY_CLASS)
+    model.put("bias", head.bias, ["class"])
+    if head.folds:
+        model.put("fold_weights", [fold.weights for fold in head.folds], ["fold", *BY_CLASS])
+        model.put("fold_bias", [fold.bias for fold in head.folds], ["fold", "class"])
+
+
+def read_head(model: Group, with_folds: bool = False) -> Head:
+    folds = ()
+    if with_folds:
+        folds = tuple(map(Head, model.read("fold_weights"), model.read("fold_bias")))
+    return Head(model.read("weights"), model.read("bias"), folds)
+
+
+def write_prototypes(model: Group, prototypes: Prototypes, typical: np.ndarray) -> None:
+    model.put("mean", prototypes.mean, BY_CLASS)
+    model.put("std", prototypes.std, BY_CLASS)
+    model.put("typical", typical, ["class"])
+
+
+def read_prototypes(model: Group) -> Prototypes:
+    return Prototypes(*map(model.read, ["mean", "std", "weights", "bias"]))
+
+
+def write_judge(model: Group, judge: Judge) -> None:
+    model.put("ranking", judge.coefficients, ["coefficient"])
+
+
+def read_judge(commit: Commit, with_folds: bool = False) -> Judge:
+    # The bounds give every training row's class without a read.
+    train = commit.splits[TRAIN]
+    bounds = train.bounds if commit.classes else (0, train.rows)
+    sizes = np.diff([*bounds, train.rows])
+    labels = np.repeat([*range(len(bounds) - 1), -1], sizes)
+    return Judge(read_head(commit.model, with_folds), labels, commit.model.read("ranking"))
+
+
+def write_reference(model: Group, reference: Reference) -> None:
+    model.put("reference_fits", reference.fits, ["member"])
+    model.put("reference_edges", reference.edges, ["class_edge"])
+
+
+def read_reference(model: Group) -> Reference:
+    return Reference(model.read("reference_fits"), model.read("reference_edges"))
+
+
+def write_centroids(model: Group, centroids: np.ndarray) -> None:
+    model.put("index_centroids", centroids, ["cell", "feature"])
+
+
+def write_index(model: Group, index: Index, chunk_rows: int) -> None:
+    """Write the cells' members, and declare their vectors for tasks to fill."""
+    model.put("index_order", index.order.astype(np.int32), ["entry"])
+    model.put("index_edges", index.edges, ["cell_edge"])
+    shape = (len(index.order), index.centroids.shape[1])
+    model.create(VECTORS, shape, np.float16, ["entry", "feature"], chunk_rows)
+
+
+def read_index(commit: Commit) -> tuple[Index, ReadVectors]:
+    """The index, and a reader of its vectors that fetches a chunk once if asked in order."""
+    model, size = commit.model, commit.splits[TRAIN].chunk_rows
+
+    @lru_cache(maxsize=1)
+    def chunk(start: int) -> np.ndarray:
+        return model.read(VECTORS, slice(start, start + size))
+
+    def read_vectors(entries: slice) -> np.ndarray:
+        starts = range(entries.start // size * size, entries.stop, size)
+        return np.vstack([chunk(s)[max(entries.start - s, 0) : entries.stop - s] for s in starts])
+
+    return Index(*map(model.read, ["index_centroids", "index_order", "index_edges"])), read_vectors
+
+
+def read_neighbours(split: Split, rows: Rows) -> Neighbours:
+    return Neighbours(split.read("neighbours", rows), split.read("neighbour_similarity", rows))

@@ -1,0 +1,124 @@
+"""The units of work between stored features and scores. Each owns whole chunks of one split."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..methods.description import describe
+from ..methods.head import Statistics, class_statistics
+from ..methods.neighbours import NEIGHBOURS, index_vectors, nearest_cells, search
+from ..methods.prototypes import Moments, member_moments
+from ..methods.ranking import assess
+from ..methods.signature import signature_length
+from ..storage import prototypes as stored
+from ..storage.commits import TRAIN, Commit, Split
+
+PART_ROWS = 16_384
+PART_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Part:
+    """Whole chunks of rows of one split."""
+
+    split: Split
+    rows: slice
+
+    def read(self, column: str) -> np.ndarray:
+        return self.split.read(column, self.rows)
+
+    def write(self, **columns: np.ndarray) -> None:
+        for name, values in columns.items():
+            self.split.group.write(name, self.rows.start, values)
+
+
+def parts(split: Split, rows: int = PART_ROWS, max_bytes: int = PART_BYTES) -> list[Part]:
+    """Parts of about `rows` rows, or fewer if their features would pass `max_bytes`."""
+    rows = min(rows, max_bytes // (4 * split.width))
+    step = max(round(rows / split.chunk_rows), 1) * split.chunk_rows
+    starts = range(0, split.rows, step)
+    return [Part(split, slice(start, min(start + step, split.rows))) for start in starts]
+
+
+def declare_columns(split: Split) -> None:
+    """Declare every column that the tasks below fill."""
+    for column in ["predicted", "suggested_label"]:
+        split.add(column, str)
+    for column in ["semantic_value", "distance", "typicality", "suspicion", "fit"]:
+        split.add(column, np.float32)
+    split.add("review", bool)
+    split.add("predicted_index", np.int32)
+    split.add("signature", np.float32, bin=signature_length(split.width))
+    split.add("nearest", np.int64)
+    split.add("nearest_similarity", np.float32)
+    split.add("neighbours", np.int32, neighbour=NEIGHBOURS)
+    split.add("neighbour_similarity", np.float32, neighbour=NEIGHBOURS)
+
+
+def sum_classes(part: Part, commit: Commit, projected: bool) -> Statistics:
+    basis = commit.model.read("basis") if projected else None
+    labels = stored.read_labels(commit, part.split, part.rows)
+    return class_statistics(part.read("features"), labels, part.split.keys(part.rows), basis)
+
+
+def assign_cells(part: Part, commit: Commit) -> np.ndarray:
+    return nearest_cells(part.read("features"), commit.model.read("index_centroids"))[:, 0]
+
+
+def fill_index(entries: Part, commit: Commit) -> None:
+    """Gather some entries of the index. Their rows lie all over `train`, so it is streamed."""
+    train, rows = entries.split, commit.model.read("index_order", entries.rows)
+    vectors = np.empty((len(rows), train.width), np.float16)
+    for block in train.blocks():
+        wanted = np.flatnonzero((block.start <= rows) & (rows < block.stop))
+        if len(wanted):
+            vectors[wanted] = index_vectors(
+                train.read("features", block)[rows[wanted] - block.start]
+            )
+    commit.model.write(stored.VECTORS, entries.rows.start, vectors)
+
+
+def find_neighbours(part: Part, commit: Commit) -> None:
+    own = np.arange(part.rows.start, part.rows.stop) if part.split.name == TRAIN else None
+    found = search(part.read("features"), *stored.read_index(commit), own_rows=own)
+    part.write(
+        neighbours=found.rows,
+        neighbour_similarity=found.similarity,
+        nearest=found.rows[:, 0],
+        nearest_similarity=found.similarity[:, 0],
+    )
+
+
+def judge_labels(part: Part, commit: Commit, fitted: bool) -> Moments | None:
+    """Write the verdicts. For training rows, return what their prototypes need."""
+    training = part.split.name == TRAIN
+    features, labels = part.read("features"), stored.read_labels(commit, part.split, part.rows)
+    verdicts = assess(
+        stored.read_judge(commit, with_folds=fitted and training),
+        features,
+        labels,
+        part.split.keys(part.rows) if training else None,
+        stored.read_neighbours(part.split, part.rows),
+    )
+    names = stored.class_names(commit)
+    part.write(
+        predicted=names[verdicts.predicted],
+        predicted_index=verdicts.predicted,
+        suggested_label=names[verdicts.suggested],
+        suspicion=verdicts.suspicion,
+        review=verdicts.review,
+        fit=verdicts.fit,
+    )
+    return member_moments(features, labels, verdicts.predicted) if training else None
+
+
+def describe_images(part: Part, commit: Commit) -> None:
+    description = describe(
+        stored.read_prototypes(commit.model),
+        stored.read_reference(commit.model),
+        part.read("features"),
+        stored.read_labels(commit, part.split, part.rows),
+        part.read("predicted_index"),
+        part.read("fit"),
+    )
+    part.write(**vars(description))
