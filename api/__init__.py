@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .results import report as report
     from .running import demo as demo
     from .running import run as run
+    from .scoring import score as score
+    from .searching import similar as similar
     from .serving import serve as serve
     from .upkeep import prune as prune
     from .upkeep import status as status
@@ -30,7 +32,9 @@ _HOMES = {
     "demo": "running",
     "prune": "upkeep",
     "run": "running",
+    "score": "scoring",
     "serve": "serving",
+    "similar": "searching",
     "status": "upkeep",
 }
 

@@ -16,6 +16,8 @@ _COMMANDS = {
     "export": "results",
     "changes": "results",
     "compare": "results",
+    "score": "querying",
+    "similar": "querying",
     "serve": "running",
     "status": "upkeep",
     "prune": "upkeep",
