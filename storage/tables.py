@@ -52,7 +52,8 @@ def parse_table(
     names = {name: (name, *(aliases or {}).get(name, ())) for name in (*columns, *optional)}
     parse = _parse_parquet if data.startswith(b"PAR1") else _parse_text
     found = parse(data, where, names, columns)
-    table = pd.DataFrame({name: found[name].str.strip() for name in found.columns})
+    # Text that was pasted from a page brings no-break spaces, which would make a second class.
+    table = pd.DataFrame({name: found[name].str.replace("\xa0", " ").str.strip() for name in found})
     table = table.reindex(columns=list(names), fill_value="").astype("str")
     return table.loc[table.ne("").any(axis="columns")]
 

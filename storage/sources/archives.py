@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from tarfile import HeaderError
 from typing import IO, Any, Self
 
 import platformdirs
@@ -19,7 +20,17 @@ import pyarrow.parquet as pq
 
 from ...errors import TypicaError
 from ..urls import is_local
-from .entries import MAX_FILE_BYTES, Entry, Origin, join, mix, printable, stamp_of, tabulate
+from .entries import (
+    MAX_FILE_BYTES,
+    Entry,
+    Origin,
+    join,
+    mix,
+    printable,
+    read_bytes,
+    stamp_of,
+    tabulate,
+)
 from .streams import DAMAGE, open_stream
 
 SUFFIX = r"(?i)\.(?:zip|tar|tgz|tbz2|txz|tar\.gz|tar\.bz2|tar\.xz)$"
@@ -33,7 +44,7 @@ _WORTH_CACHING = 64 * 2**20
 def index(origin: Origin, stamp: int) -> pa.Table:
     """Return the members of the archive at `origin`, whose own stamp is `stamp`."""
     fs, path = origin.locate()
-    head = bytes(fs.cat_file(path, 0, 4))
+    head = read_bytes(fs, path, 0, 4)
     access = next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), "range")
     origin = replace(origin, access=access, version=origin.current_version())
     try:
@@ -104,16 +115,13 @@ class _StrictHeader(tarfile.TarInfo):
     """tarfile takes a damaged or missing header for the archive's end, and loses the rest."""
 
     @classmethod
-    def fromtarfile(cls, tarfile: tarfile.TarFile) -> Self:
+    def fromtarfile(cls, tarfile: Any) -> Self:
         try:
             return super().fromtarfile(tarfile)
-        except _HeaderError as error:
-            if type(error).__name__ == "EOFHeaderError":
+        except HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":  # the true end
                 raise
             raise EOFError(str(error)) from error
-
-
-_HeaderError = tarfile.HeaderError
 
 
 def _tar_entries(origin: Origin, stamp: int) -> Iterator[Entry]:

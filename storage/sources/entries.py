@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -67,7 +67,8 @@ class Origin:
 
     @classmethod
     def unpack(cls, text: str) -> Self:
-        return cls(*(tuple(part) if isinstance(part, list) else part for part in json.loads(text)))
+        *fields, shape = json.loads(text)
+        return cls(*fields, shape=tuple(shape))
 
 
 class Entry(NamedTuple):
@@ -151,6 +152,12 @@ def mix(*numbers: int) -> int:
 def printable(name: str) -> str:
     """Return a file name as valid UTF-8, with any other bytes escaped."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def read_bytes(
+    fs: AbstractFileSystem, path: str, start: int | None = None, stop: int | None = None
+) -> bytes:
+    return cast(bytes, fs.cat_file(path, start=start, end=stop))
 
 
 def join(folder: str, name: str) -> str:

@@ -23,7 +23,51 @@ _ALIASES = {
 }
 
 
-def read_labels(url: str) -> pd.DataFrame:
+def label_by_table(
+    items: pd.DataFrame,
+    files: pd.DataFrame,
+    labels: str | None,
+    split: str | None,
+    remarks: Remarks,
+) -> pd.DataFrame:
+    """Set `label` throughout each split that a table mentions. Elsewhere it may stay missing."""
+    items = items if "label" in items else items.assign(label=pd.Series(dtype="str"))
+    if labels:
+        where, table = labels, _read(labels)
+    else:
+        flat = items["path"].str.contains(imagenet.VALIDATION_IMAGE)
+        if not flat.any() or items["path"][flat].str.contains("/").any():
+            return items
+        if (found := imagenet.validation_labels(files)) is None:
+            remarks.notes.append(
+                "ImageNet's validation images are unlabelled: "
+                f"give --labels the devkit or {imagenet.KAGGLE_TABLE}."
+            )
+            return items
+        where, table = found
+        remarks.notes.append(f"Took the validation labels from {where}.")
+    given, unmatched = _join(items, table, where, split)
+    if unmatched:
+        remarks.notes.append(
+            f"Rows of {where} without a file: {len(unmatched):,} ({examples(unmatched)})."
+        )
+    label = given["label"].reindex(items.index)
+    if len(bare := items["name"][label.isna() & (covered := _in_splits(items, given))]):
+        remarks.notes.append(
+            f"Images without a row in {where}, left unlabelled: {len(bare):,} ({examples(bare)})."
+        )
+    items = items.assign(label=label.fillna("").where(covered, items["label"].astype("str")))
+    if (items["split"] == "").all() and (given["split"] != "").any():
+        named = given["split"].reindex(items.index).fillna("")
+        items = items.assign(split=named.where(named != "", "unlabelled"))
+    return items
+
+
+def _in_splits(items: pd.DataFrame, some: pd.DataFrame) -> pd.Series:
+    return items["split"].isin(items["split"][some.index].unique())
+
+
+def _read(url: str) -> pd.DataFrame:
     """Return `path`, `label` and `split` from a table, or from ImageNet's devkit."""
     fs, path = resolve(url)
     name = posixpath.basename(path)
@@ -43,7 +87,9 @@ def _is_imagenet(name: str, is_folder: bool) -> bool:
     return is_folder or name == imagenet.KAGGLE_TABLE or bool(re.search(archives.SUFFIX, name))
 
 
-def join_labels(items: pd.DataFrame, table: pd.DataFrame, where: str) -> tuple[pd.DataFrame, list]:
+def _join(
+    items: pd.DataFrame, table: pd.DataFrame, where: str, chosen: str | None
+) -> tuple[pd.DataFrame, list[str]]:
     """Return the `label` and `split` of the items that rows name, and the rows that name none.
 
     The most exact spelling wins: the path in the source, the path in the split, the file's
@@ -62,6 +108,8 @@ def join_labels(items: pd.DataFrame, table: pd.DataFrame, where: str) -> tuple[p
             if has_splits:
                 own = items["split"][pairs["item"]].astype("str").to_numpy()
                 pairs = pairs[(pairs["split"] == "") | (pairs["split"] == own)]
+                inside = pairs["item"].map(items["split"]) == chosen
+                pairs = pairs[inside | ~pairs["line"].isin(pairs["line"][inside])]
             matches.append(pairs)
             rows = rows[~rows["line"].isin(pairs["line"])]
             if rows.empty:
@@ -84,7 +132,7 @@ def join_labels(items: pd.DataFrame, table: pd.DataFrame, where: str) -> tuple[p
 
 def _tidy(paths: pd.Series) -> pd.Series:
     """macOS and spreadsheets disagree on how an accented letter is composed."""
-    return paths.str.normalize("NFC")
+    return paths.str.normalize("NFC").str.replace("\xa0", " ")
 
 
 def _spellings(items: pd.DataFrame) -> Iterator[pd.Series]:
@@ -105,7 +153,7 @@ def _refuse_doubt(pairs: pd.DataFrame, items: pd.DataFrame, where: str) -> None:
         names = files["name"].where(files["name"].duplicated(keep=False).eq(False), files["split"])
         raise TypicaError(
             f"{key!r} on line {line} of {where} fits several images ({examples(names)}): "
-            "give whole paths, or add a 'split' column."
+            "give whole paths, a 'split' column or --split."
         )
     distinct = pairs.drop_duplicates(["item", "label", "split"])
     if len(clash := distinct[distinct.duplicated("item", keep=False)]):

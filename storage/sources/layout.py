@@ -29,18 +29,26 @@ def split_names(names: Iterable[str]) -> dict[str, str]:
     return {n: split if split and taken.count(split) == 1 else n for n, split in usual.items()}
 
 
-def wrapping(folders: Collection[Folder], keep_splits: bool = True) -> Folder:
+def wrapping(folders: Collection[Folder]) -> Folder:
     """Return the folders that only wrap all the rest, as `photos/` does in `photos/cat/1.jpg`."""
     first = next(iter(folders))
     for depth, name in enumerate(first):
         if any(folder[depth : depth + 1] != (name,) for folder in folders):
             return first[:depth]
-        if keep_splits and split_named(name) and not _holds_splits(folders, depth + 1):
+        if split_named(name) and not _holds_splits(folders, depth + 1):
             return first[:depth]
         if any(len(folder) == depth + 1 for folder in folders):
             # Images directly inside: a collection's only class, unless splits lie beside them.
             return first[: depth + _holds_splits(folders, depth + 1)]
     return first
+
+
+def padding(folders: Collection[Folder], split: str) -> Folder:
+    """Return the wrapping inside a split's folder. A lone folder of another name is a class."""
+    for name in (split, "images"):
+        if all(folder[:1] == (name,) for folder in folders):
+            return (name, *padding({folder[1:] for folder in folders}, split))
+    return ()
 
 
 def _holds_splits(folders: Collection[Folder], depth: int) -> bool:
@@ -72,10 +80,8 @@ def read_classes(
     tops = {folder[0] for folder in folders if folder}
     bare = sorted(top for top in inside if (top,) not in folders)
     # As in Tiny ImageNet's `n01443537/images/`, or `cats/cats/` from unpacking an archive.
-    padded = all(inside[top] == {top} for top in bare) or (
-        len(set().union(*(inside[top] for top in bare))) == 1
-    )
-    if padded:
+    shared = len(bare) > 1 and len(set().union(*(inside[top] for top in bare))) == 1
+    if shared or all(inside[top] <= {top, "images"} for top in bare):
         if nested := sorted(set(inside) - set(bare)):
             notes.append(
                 f"Images in subfolders of {examples(nested)} in {where} count as that class."

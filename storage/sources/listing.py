@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from ...errors import TypicaError
 from ..urls import absolute, resolve
-from . import archives, imagenet, layout
+from . import archives, layout
 from .datasets import list_dataset
 from .entries import MAX_FILE_BYTES, Failure, Origin, Remarks, examples
 from .inventory import IMAGE, inventory
-from .labels import join_labels, read_labels
+from .labels import label_by_table
 from .npz import list_npz
+from .placing import label_by_folders, place_images
 
 __all__ = ["Failure", "Listing", "list_collection"]
 
@@ -56,9 +56,9 @@ def list_collection(
         raise
     except Exception as error:
         raise _listing_error(source, error) from error
-    items = _from_table(items, files, labels, remarks)
+    items = label_by_table(items, files, labels, split, remarks)
     del files
-    items, groups = _from_folders(_choose_split(items, split, source), source, remarks)
+    items, groups = label_by_folders(_choose_split(items, split, source), source, remarks)
     items = _without_failures(items, source, remarks)
     kind = _kind(items, source)
     items = items.astype(dict.fromkeys(["split", "label", "origin"], "category"))
@@ -84,7 +84,7 @@ def _listing_error(source: str, error: Exception) -> Exception:
 def _find_items(files: pd.DataFrame, url: str, remarks: Remarks) -> pd.DataFrame:
     """Return images and array rows. `split` is empty if there are none; `label` only for rows."""
     names = files["name"]
-    is_image = names.str.contains(IMAGE)
+    is_image = names.str.contains(IMAGE) & ~_caltech_extras(names, url)
     loose = files["origin"] == Origin(url).pack()
     is_npz = names.str.contains(r"(?i)^[^/]*\.npz$") & loose & (files["problem"] == "")
     if is_image.any():
@@ -97,9 +97,12 @@ def _find_items(files: pd.DataFrame, url: str, remarks: Remarks) -> pd.DataFrame
     packed = rest["name"][rest["problem"] == ""].str.contains(archives.SUFFIX)
     remarks.ignore("archives beside or inside the images' folders", packed.sum())
     remarks.ignore("files that are not images", (~packed).sum())
-    if is_image.any() and (files["member"] == b"")[loose].any() and len(files) == 1:
+    if (
+        len(files) == 1
+        and (is_image & loose & (files["member"] == b"") & (files["size"] > 0)).all()
+    ):
         raise TypicaError(f"The source {url} is one image: name a folder, archive or .npz file.")
-    parts = [_place_images(files[is_image], bool(is_npz.any()), remarks)] if is_image.any() else []
+    parts = [place_images(files[is_image], bool(is_npz.any()), remarks)] if is_image.any() else []
     stems = layout.split_names(name[:-4] for name in names[is_npz])
     for name, member in zip(names[is_npz], files["member"][is_npz], strict=True):
         alone = len(stems) == 1 and not (member and layout.split_named(name[:-4]))
@@ -116,6 +119,12 @@ def _find_items(files: pd.DataFrame, url: str, remarks: Remarks) -> pd.DataFrame
     return _numbered_twins(pd.concat(parts, ignore_index=True), remarks)
 
 
+def _caltech_extras(names: pd.Series, url: str) -> pd.Series:
+    """Caltech-256 ships with a stray folder of photographs, which torchvision leaves out too."""
+    root = "256_ObjectCategories"
+    return names.str.contains(f"{'^' if url.endswith(root) else f'{root}/'}[^/]+/greg/")
+
+
 def _empty_error(url: str, remarks: Remarks) -> TypicaError:
     fs, root = resolve(url)
     if fs.isdir(root) and fs.exists(posixpath.join(root, "zarr.json")):
@@ -125,37 +134,6 @@ def _empty_error(url: str, remarks: Remarks) -> TypicaError:
         f"The source {url} holds no images{f' ({seen})' if seen else ''}: "
         "name a folder or archive of images or a .npz file, and check that it is mounted."
     )
-
-
-def _folders(paths: pd.Series) -> tuple[np.ndarray, list[layout.Folder]]:
-    """Return the distinct folders of some paths, and the index among them of each path's."""
-    codes, distinct = pd.factorize(paths.str.replace(r"[^/]+$", "", regex=True))
-    return codes, [tuple(folder.split("/")[:-1]) for folder in distinct]
-
-
-def _place_images(images: pd.DataFrame, beside_arrays: bool, remarks: Remarks) -> pd.DataFrame:
-    """Give each image its `split`, and its `path` from that split's root."""
-    codes, folders = _folders(images["name"])
-    outer = () if beside_arrays else layout.wrapping(set(folders))
-    if outer:
-        remarks.notes.append(f"The collection starts at {'/'.join(outer)!r}.")
-    folders = [folder[len(outer) :] for folder in folders]
-    if not (beside_arrays or layout.has_splits(set(folders))):
-        return _rooted(images, "", outer)
-    tops = np.array([folder[0] if folder else "" for folder in folders], dtype=object)
-    remarks.ignore("images outside the splits' folders", (tops == "")[codes].sum())
-    parts = []
-    for top, split in layout.split_names(sorted(set(tops) - {""})).items():
-        inner = layout.wrapping({f[1:] for f in folders if f[:1] == (top,)}, keep_splits=False)
-        # Only a repeated name is padding here. Any other lone folder may be a group.
-        root = (*outer, top, *(name for name in inner if name == top or name == "images"))
-        parts.append(_rooted(images[(tops == top)[codes]], split, root))
-    return pd.concat(parts) if parts else _rooted(images[:0], "", ())
-
-
-def _rooted(images: pd.DataFrame, split: str, root: layout.Folder) -> pd.DataFrame:
-    prefix = "".join(f"{name}/" for name in root)
-    return images.assign(split=split, path=images["name"].str.removeprefix(prefix))
 
 
 def _numbered_twins(items: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
@@ -180,67 +158,6 @@ def _choose_split(items: pd.DataFrame, split: str | None, source: str) -> pd.Dat
     if split not in found:
         raise TypicaError(f"{source} has no split {split!r}: choose from {', '.join(found)}.")
     return items[items["split"] == split]
-
-
-def _from_table(
-    items: pd.DataFrame, files: pd.DataFrame, labels: str | None, remarks: Remarks
-) -> pd.DataFrame:
-    """Set `label` throughout each split that a table mentions. Elsewhere it may stay missing."""
-    items = items if "label" in items else items.assign(label=pd.Series(dtype="str"))
-    if labels:
-        where, table = labels, read_labels(labels)
-    else:
-        flat = items["path"].str.contains(imagenet.VALIDATION_IMAGE)
-        if not flat.any() or items["path"][flat].str.contains("/").any():
-            return items
-        if (found := imagenet.validation_labels(files)) is None:
-            remarks.notes.append(
-                "ImageNet's validation images are unlabelled: "
-                f"give --labels the devkit or {imagenet.KAGGLE_TABLE}."
-            )
-            return items
-        where, table = found
-        remarks.notes.append(f"Took the validation labels from {where}.")
-    given, unmatched = join_labels(items, table, where)
-    if unmatched:
-        remarks.notes.append(
-            f"Rows of {where} without a file: {len(unmatched):,} ({examples(unmatched)})."
-        )
-    label = given["label"].reindex(items.index)
-    if len(bare := items["name"][label.isna() & (covered := _in_splits(items, given))]):
-        remarks.notes.append(
-            f"Images without a row in {where}, left unlabelled: {len(bare):,} ({examples(bare)})."
-        )
-    items = items.assign(label=label.fillna("").where(covered, items["label"].astype("str")))
-    if (items["split"] == "").all() and (given["split"] != "").any():
-        named = given["split"].reindex(items.index).fillna("")
-        items = items.assign(split=named.where(named != "", "unlabelled"))
-    return items
-
-
-def _in_splits(items: pd.DataFrame, some: pd.DataFrame) -> pd.Series:
-    return items["split"].isin(items["split"][some.index].unique())
-
-
-def _from_folders(
-    items: pd.DataFrame, source: str, remarks: Remarks
-) -> tuple[pd.DataFrame, dict[str, list[str]] | None]:
-    """Label the splits that have no labels yet by their folders; return the groups, if any."""
-    groups: dict[str, list[str]] = {}
-    parts = []
-    for split, part in items.groupby("split", observed=True):
-        if part["label"].isna().all():
-            codes, folders = _folders(part["path"])
-            where = source if len(part) == len(items) else f"the split {split!r}"
-            classes, tree = layout.read_classes(set(folders), where, remarks.notes)
-            groups = tree | groups
-            part = part.assign(label=pd.Categorical([classes[f] for f in folders])[codes])
-            if 0 < (stray := (part["label"] == "").sum()) < len(part):
-                remarks.notes.append(
-                    f"Images outside the class folders of {where} are unlabelled: {stray:,}."
-                )
-        parts.append(part)
-    return pd.concat(parts), groups or None
 
 
 def _without_failures(items: pd.DataFrame, source: str, remarks: Remarks) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
+from pandas.util import hash_array
 
 from ...errors import TypicaError
 from .archives import zip_data_start
@@ -36,7 +37,7 @@ def list_rows(origin: Origin, rows: int, start: int, stamp: int) -> pd.DataFrame
         name=pd.Series(numbers).astype("str"),
         origin=origin.pack(),
         size=size,
-        stamp=pd.util.hash_array(numbers.astype(np.uint64) + np.uint64(stamp)),
+        stamp=hash_array(numbers.astype(np.uint64) + np.uint64(stamp)),
         offset=start + size * numbers,
         sequence=numbers,
     )

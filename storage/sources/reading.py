@@ -16,7 +16,7 @@ from fsspec import AbstractFileSystem
 from ...errors import TypicaError
 from ..urls import is_local
 from .archives import unzip
-from .entries import MAX_FILE_BYTES, Failure, Origin, examples, join
+from .entries import MAX_FILE_BYTES, Failure, Origin, examples, join, read_bytes
 from .npz import load_by_columns, parse_row
 from .streams import DAMAGE, STREAMED, read_forward
 
@@ -146,7 +146,7 @@ def _retrying(attempt: Callable[[], T]) -> T:
 def _read(request: _Request) -> bytes:
     origin, start, stop = request.origin, request.start, request.stop
     if origin.access == "folder":
-        return bytes(request.fs.cat_file(join(request.path, os.fsdecode(request.items[0].member))))
+        return read_bytes(request.fs, join(request.path, os.fsdecode(request.items[0].member)))
     if origin.access in STREAMED:
         return read_forward(origin, start, stop)
     if origin.access == "columns":
@@ -155,7 +155,7 @@ def _read(request: _Request) -> bytes:
         from .datasets import load_pixels  # which reads its own files through this module
 
         return load_pixels(origin)[start:stop]
-    return bytes(request.fs.cat_file(request.path, start, stop))
+    return read_bytes(request.fs, request.path, start, stop)
 
 
 def _cut(request: _Request, data: bytes, item: _Item) -> Content:

@@ -1,0 +1,61 @@
+import threading
+
+import fsspec
+import pytest
+from collections_kit import make_tree
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.memory import MemoryFileSystem
+
+from typica.storage.sources import reading
+from typica.storage.sources.listing import Failure, list_collection
+
+NAMES = [f"cat/{number:02}.jpg" for number in range(40)]
+
+
+@pytest.fixture
+def remote(tmp_path):
+    fs = fsspec.filesystem("memory")
+    fs.pipe({f"{tmp_path}/{name}": name.encode() for name in NAMES})
+    yield list_collection(f"memory://{tmp_path}").items
+    fs.rm(str(tmp_path), recursive=True)
+
+
+def test_only_failures_that_may_pass_are_retried_and_no_row_shifts(tmp_path, monkeypatch):
+    items = list_collection(make_tree(tmp_path, NAMES[:4])).items
+    (tmp_path / NAMES[2]).unlink()
+    attempts, cat_file = [], LocalFileSystem.cat_file
+
+    def flaky(self, path, **range_):
+        attempts.append(number := int(path[-6:-4]))
+        if number == 1 or attempts == [0]:
+            raise TimeoutError("timed out")
+        return cat_file(self, path, **range_)
+
+    monkeypatch.setattr(reading, "PAUSES", (0, 0))
+    monkeypatch.setattr(LocalFileSystem, "cat_file", flaky)
+    assert list(reading.read_items(items)) == [
+        b"cat/00.jpg",
+        Failure("cat/01.jpg", "cannot be read: timed out"),
+        Failure("cat/02.jpg", "the file is no longer there"),
+        b"cat/03.jpg",
+    ]
+    assert attempts == [0, 0, 1, 1, 1, 2, 3]
+
+
+def test_remote_files_are_fetched_side_by_side_and_yielded_in_order(remote, monkeypatch):
+    together, cat_file = threading.Barrier(8, timeout=20), MemoryFileSystem.cat_file
+
+    def waiting(self, path, **range_):
+        together.wait()
+        return cat_file(self, path, **range_)
+
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", waiting)
+    assert [data.decode() for data in reading.read_items(remote)] == NAMES
+
+
+def test_reading_ahead_is_bounded(remote, monkeypatch):
+    fetched = []
+    monkeypatch.setattr(reading, "_AHEAD_BYTES", 25)
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", lambda _, p, **__: fetched.append(p) or b"x")
+    for used, _ in enumerate(reading.read_items(remote)):
+        assert len(fetched) <= used + 4
