@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .comparing import compare as compare
+    from .explaining import explain as explain
     from .results import changes as changes
     from .results import export as export
     from .results import open_dataset as open_dataset
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "changes": "results",
     "compare": "comparing",
+    "explain": "explaining",
     "export": "results",
     "open_dataset": "results",
     "open_table": "results",

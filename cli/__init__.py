@@ -15,6 +15,7 @@ _COMMANDS = {
     "report": "results",
     "export": "results",
     "changes": "results",
+    "explain": "results",
     "compare": "results",
     "score": "querying",
     "similar": "querying",

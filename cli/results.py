@@ -43,6 +43,20 @@ def changes(store: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("store")
+@click.argument("image")
+@click.option("-o", "--picture", help="Also draw the explanation, to this .png.")
+@json_option
+def explain(store: str, image: str, picture: str | None, as_json: bool) -> None:
+    """Show why an image scored as it did.
+
+    IMAGE is a file, or a path as `typica export` lists it.
+    """
+    result = api.explain(store, image, picture=picture)
+    show(result, result.lines(), as_json)
+
+
+@click.command()
+@click.argument("store")
 @split_option
 @click.option("--classes", default=20, show_default=True, help="How many classes, from the first.")
 @click.option("--per-class", default=50, show_default=True, help="The most images from each.")

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..storage.commits import Commit, Split
+from ..storage.commits import TRAIN, Commit, Split
 
 DRIFT = 0.1
 """A prototype has drifted once its mean has moved by this share of the class's spread."""
 OUTLIER = 0.02
-"""An image under this typicality is an outlier."""
+"""The typicality of an outlier. In a class of 10 to 50 the least typical member is one too."""
 EXAMPLES = 24
 
 _BLOCK = 1 << 17
@@ -99,7 +99,8 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
 
     fresh = np.concatenate([after.unpaired, edited, relabelled])
     typicality = np.concatenate([s.read("typicality") for s in current.splits.values()])[fresh]
-    outliers = fresh[np.argsort(typicality, kind="stable")[: np.sum(typicality < OUTLIER)]]
+    low = typicality <= _outlier_limits(current)[fresh]
+    outliers = fresh[low][np.argsort(typicality[low], kind="stable")]
     return Changes(
         since=previous.number,
         new=_images(current, after.unpaired),
@@ -156,6 +157,14 @@ def _pair(before: _Rows, after: _Rows, old_keys: np.ndarray, new_keys: np.ndarra
     found = places < np.searchsorted(have, want, side="right")
     before.unpaired, after.unpaired = np.sort(np.delete(old, places[found])), np.sort(new[~found])
     return np.stack([old[places[found]], new[found]])
+
+
+def _outlier_limits(commit: Commit) -> np.ndarray:
+    """For each row. Typicality is a percentile, so a class of n has no member under 1 / n."""
+    sizes = np.diff(commit.splits[TRAIN].bounds)
+    limits = np.append(np.clip(1.001 / np.maximum(sizes, 1), OUTLIER, 0.1001), OUTLIER)
+    counts = (np.diff([*split.bounds, split.rows]) for split in commit.splits.values())
+    return np.concatenate([np.repeat(limits, count) for count in counts])
 
 
 def _images(commit: Commit, positions: np.ndarray) -> Images:

@@ -54,15 +54,23 @@ def require_suffix(url: str, *suffixes: str) -> None:
         raise TypicaError(f"{url} has the wrong ending: name a {suffixes[0]} file.")
 
 
-def require_not_input(url: str, commit: Commit) -> None:
-    """Refuse to replace the source, or a table that the run read."""
+def require_not_input(url: str, commit: Commit, *others: str) -> None:
+    """Refuse to replace `others`, a table that the run read, or a file of the source."""
 
     def real(location: str) -> str:
         return location if "://" in location else os.path.realpath(location)
 
-    inputs = [*(split.source for split in commit.splits.values()), *commit.settings.values()]
-    if real(absolute(url)) in {real(location) for location in inputs if isinstance(location, str)}:
-        raise TypicaError(f"{url} is what {commit.store} was made from: name another file.")
+    target, sources = (
+        real(absolute(url)),
+        [real(s.source) for s in commit.splits.values() if s.source],
+    )
+    named = [real(name) for name in (*others, *commit.settings.values()) if isinstance(name, str)]
+    # A picture inside the source would replace one of its images, or become one.
+    image = target.lower().endswith(".png") and target.startswith(tuple(f"{s}/" for s in sources))
+    if image or target in (*sources, *named):
+        raise TypicaError(
+            f"{url} is part of the input, which typica never writes: name another file."
+        )
 
 
 def write_csv(url: str, blocks: Iterable[Columns]) -> None:

@@ -101,6 +101,7 @@ def _columns(rows, index, prototypes, train, leave_out):
         "class_index": labels,
         "digest": np.array([list(row.digest) for row in rows], np.uint8),
         "features": features,
+        "predicted_index": predicted,
         "predicted": names[predicted],
         "suggested_label": names[predicted],
         "semantic_value": prototypes.semantic_value(features, own),

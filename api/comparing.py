@@ -1,0 +1,59 @@
+"""The prototype paper's clustering comparison, on any store."""
+
+import os
+from dataclasses import dataclass
+
+from ..errors import TypicaError
+from ..report import comparison
+from ..report.thumbnails import open_thumbnail
+from ..storage.commits import TRAIN
+from ..storage.outputs import replacing, require_not_input, require_suffix
+from ..storage.store import Store
+from .results import Location, split_named
+
+
+@dataclass(frozen=True)
+class Comparison:
+    images: int
+    classes: int
+    results: list[comparison.Result]
+
+    def lines(self) -> list[str]:
+        heading = f"K-means on {self.images:,} images of {self.classes:,} classes; 1 is perfect."
+        return [heading, "", *comparison.table(self.results)]
+
+
+def compare(
+    store: Location,
+    *,
+    split: str = TRAIN,
+    classes: int = 20,
+    per_class: int = 50,
+    picture: Location | None = None,
+) -> Comparison:
+    """Score each descriptor by how well K-means on it finds the first `classes` classes.
+
+    The hand-made descriptors come from the stored thumbnails. With `picture`, a .png file,
+    the comparison is also made and drawn for a growing number of classes.
+    """
+    if classes < 2 or per_class < 1:
+        raise TypicaError("A comparison needs at least 2 classes and 1 image of each.")
+    opened = Store.open(os.fspath(store))
+    commit = opened.latest()
+    if picture:
+        require_suffix(picture := os.fspath(picture), ".png")
+        require_not_input(picture, commit)
+    chosen = split_named(commit, split)
+    rows = comparison.sample_rows(chosen, classes, per_class)
+    descriptors = comparison.stored_descriptors(commit, chosen, rows)
+    if all(jpegs := opened.thumbnails(chosen, rows)):
+        descriptors |= comparison.classical_descriptors(map(open_thumbnail, jpegs))
+    results = comparison.cluster_all(
+        descriptors, chosen.read("class_index", rows), steps=7 if picture else 1
+    )
+    if picture:
+        from ..report.figures import draw_comparison
+
+        with replacing(os.fspath(picture)) as file:
+            draw_comparison(file, results)
+    return Comparison(len(rows), results[-1].classes, results)

@@ -1,0 +1,100 @@
+"""Why an image scored as it did, with no server or cluster."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..report.explanation import Term, draw_explanation, largest_terms
+from ..storage.commits import TRAIN
+from ..storage.outputs import replacing, require_not_input, require_suffix
+from ..storage.prototypes import class_names, read_prototypes
+from ..storage.store import Store
+from .locating import locate, name_of
+from .models import Image, extract_images
+from .results import Location
+from .scoring import Score, score_features, stored_score
+from .searching import Match, nearest_matches
+
+IMAGES = 6
+
+
+@dataclass(frozen=True)
+class Explanation:
+    score: Score
+    #: The class whose prototype the image is held against: its label, or else the predicted one.
+    against: str
+    #: The median distance of that class's training images.
+    usual_distance: float
+    #: The largest terms of the distance, the largest first.
+    terms: list[Term]
+    most_typical: list[str]
+    nearest: list[Match]
+
+    def lines(self) -> list[str]:
+        score = self.score
+        likelier = f" Its label is in doubt: {score.suggested_label} is likelier."
+        return [
+            f"{score.path} has typicality {score.typicality:.2f} "
+            f"in {self.against or 'the collection'}.{likelier if score.review else ''}",
+            f"Semantic value {score.semantic_value:.4g}; distance {score.distance:.4g}, "
+            f"where the median is {self.usual_distance:.4g}.",
+            "",
+            "Feature  Share of distance      Value  Class mean  Class std",
+            *(
+                f"{t.feature:7} {t.share:18.1%} {t.value:10.3g} {t.mean:11.3g} {t.std:10.3g}"
+                for t in self.terms
+            ),
+            "",
+            "Most typical:",
+            *(f"  {path}" for path in self.most_typical),
+            "Nearest:",
+            *(f"  {match.similarity:.3f}  {match.path}  {match.label}" for match in self.nearest),
+        ]
+
+
+def explain(store: Location, image: Image, *, picture: Location | None = None) -> Explanation:
+    """Break an image's distance into features, beside the most typical and the nearest images.
+
+    `image` is a file, or the path of an image that the store holds. `picture` is a .png to draw.
+    """
+    opened = Store.open(os.fspath(store))
+    commit, name = opened.latest(), name_of(image)
+    if picture:
+        require_suffix(picture := os.fspath(picture), ".png")
+        require_not_input(picture, commit, name)
+    features, stored = locate(opened, commit, image)
+    score = stored_score(stored) if stored else score_features(commit, features, [name])[0]
+
+    train, names = commit.splits[TRAIN], class_names(commit).tolist()
+    index = names.index(score.label if score.label in names else score.predicted)
+    members = slice(*train.bounds[index : index + 2]) if commit.classes else slice(0, train.rows)
+    distances = train.read("distance", members)
+    typical = members.start + np.argsort(-train.read("typicality", members), kind="stable")[:IMAGES]
+    explanation = Explanation(
+        score,
+        names[index],
+        float(np.median(distances)),
+        largest_terms(read_prototypes(commit.model), features, index),
+        train.read("path", typical).tolist(),
+        nearest_matches(commit, features, IMAGES, stored),
+    )
+    if picture:
+        if stored:
+            (own,) = opened.thumbnails(stored.split, np.array([stored.row]))
+        else:
+            (own,) = extract_images(opened, [image]).thumbnails
+        nearest = opened.thumbnails(train, np.array([m.row for m in explanation.nearest]))
+        captions = [f"{m.label}\n{m.similarity:.2f}".strip() for m in explanation.nearest]
+        with replacing(os.fspath(picture)) as file:
+            draw_explanation(
+                file,
+                title=explanation.lines()[0],
+                image=own,
+                distance=score.distance,
+                distances=distances,
+                terms=explanation.terms,
+                typical=opened.thumbnails(train, typical),
+                nearest=list(zip(nearest, captions, strict=True)),
+            )
+    return explanation

@@ -1,0 +1,37 @@
+"""How well K-means finds the classes in a descriptor: the prototype paper's Table 2."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn import metrics
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Five measures of how far a clustering agrees with the labels. 1 is perfect."""
+
+    homogeneity: float
+    completeness: float
+    v_measure: float
+    adjusted_rand: float
+    adjusted_mutual_information: float
+
+
+def agreement(labels: np.ndarray, clusters: np.ndarray) -> Agreement:
+    scores = (
+        *metrics.homogeneity_completeness_v_measure(labels, clusters),
+        metrics.adjusted_rand_score(labels, clusters),
+        metrics.adjusted_mutual_info_score(labels, clusters),
+    )
+    return Agreement(*map(float, scores))
+
+
+def kmeans(descriptors: np.ndarray, clusters: int, random_state: int = 0) -> np.ndarray:
+    """Cluster (images, size) descriptors; the best of ten starts by inertia, blind to labels."""
+    with warnings.catch_warnings():
+        # A descriptor that cannot tell images apart is a result, which its score shows.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return KMeans(clusters, n_init=10, random_state=random_state).fit_predict(descriptors)  # pyright: ignore[reportArgumentType]

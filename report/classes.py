@@ -1,0 +1,106 @@
+"""What the report's class browser shows: the prototype paper's Figures 4 to 6 for every class."""
+
+from typing import Any
+
+import numpy as np
+
+from ..methods.prototypes import Prototypes
+from ..storage.commits import TRAIN, Commit
+from ..storage.store import Store
+from .thumbnails import thumbnail_urls
+
+MAX_CLASSES = 1000
+
+# Shared among the classes, so that the page stays under 50 MB.
+_IMAGES = 16_000
+_IMAGE_BYTES = 24_000_000
+_POINTS = 150_000
+
+_COLUMNS = ("typicality", "semantic_value", "distance", "review", "predicted_index")
+
+
+def class_views(store: Store, commit: Commit) -> list[dict[str, Any]]:
+    """The data of `classes.js`. Past `MAX_CLASSES`, the classes with most labels in doubt."""
+    train = commit.splits[TRAIN]
+    typicality, value, distance, review, predicted = map(train.read, _COLUMNS)
+    # A collection without labels is described as one class.
+    names, bounds = (commit.classes, train.bounds) if commit.classes else (["All"], (0, train.rows))
+    doubted = np.diff(np.r_[0, np.cumsum(review)][list(bounds)])
+    shown = np.sort(np.argsort(-doubted, kind="stable")[:MAX_CLASSES])
+    prototypes = Prototypes(
+        *(commit.model.read(name, shown) for name in ("mean", "std", "weights", "bias"))
+    )
+    centres = prototypes.semantic_value(prototypes.mean, np.arange(len(shown)))
+
+    views, pictured, signed = [], [], []
+    for index, centre in zip(shown, centres, strict=True):
+        rows = np.arange(bounds[index], bounds[index + 1])
+        ranked = rows[np.argsort(-typicality[rows], kind="stable")]
+        kinds = _pictured(ranked, value, distance, _IMAGES // len(shown))
+        rest = _evenly(np.setdiff1d(rows, list(kinds)), min(_POINTS // len(shown), 1500))
+        recognised = predicted[ranked] == index
+        others, counts = np.unique(predicted[ranked[~recognised]], return_counts=True)
+        # A stored signature is taken against the predicted class, so only these show this one.
+        signed.append(ranked[recognised][[0, -1]] if recognised.any() else ranked[:0])
+        images = [{"kind": kind} for kind in kinds.values()]
+        pictured += zip(kinds, images, strict=True)
+        views.append(
+            {
+                "name": names[index],
+                "count": len(rows),
+                "doubted": int(doubted[index]),
+                "recognised": _short(recognised.mean()),
+                "confused": names[others[counts.argmax()]] if len(others) else "",
+                "centre": _short(centre),
+                "images": images,
+                "points": [[_short(value[r]), _short(distance[r]), int(review[r])] for r in rest],
+            }
+        )
+
+    rows = np.array([row for row, _ in pictured])
+    urls = thumbnail_urls(store, train, rows, _IMAGE_BYTES // len(rows))
+    paths, suggested = train.read("path", rows), train.read("suggested_label", rows)
+    for (row, image), url, path, likelier in zip(pictured, urls, paths, suggested, strict=True):
+        image.update(src=url, path=path, doubt=likelier if review[row] else "")
+        image.update(
+            z=_short(value[row]), d=_short(distance[row]), typicality=_short(typicality[row])
+        )
+
+    ends = np.cumsum([len(rows) for rows in signed])
+    members = np.split(train.read("signature", np.concatenate(signed)), ends[:-1])
+    kinds = prototypes.abstract_signatures(), prototypes.category_signatures(), members
+    for view, *signatures in zip(views, *kinds, strict=True):
+        view["signatures"] = _bars(np.vstack(signatures))
+    return views
+
+
+def _pictured(
+    ranked: np.ndarray, value: np.ndarray, distance: np.ndarray, most: int
+) -> dict[int, str]:
+    """Row to kind: both ends of the ranking, then others spread over the plane."""
+    end = min(8 if most >= 32 else 6, (len(ranked) + 1) // 2)
+    first, middle = ranked[:end], ranked[end:][::-1]
+    last, middle = middle[:end], middle[end:]
+    cells = [
+        np.digitize(v[middle], np.histogram_bin_edges(v[ranked], 12)) for v in (value, distance)
+    ]
+    spread = middle[np.unique(cells[0] * 16 + cells[1], return_index=True)[1]]
+    groups = {"typical": first, "atypical": last, "": _evenly(spread, min(most - 2 * end, 70))}
+    return {row: kind for kind, rows in groups.items() for row in rows.tolist()}
+
+
+def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+
+
+def _bars(signatures: np.ndarray) -> list[tuple[str, list[int]]]:
+    """Whole percentages of the tallest bar in each half, on one scale for all the rows."""
+    halves = signatures.reshape(len(signatures), 2, -1)
+    tallest = np.abs(halves).max(axis=(0, 2), keepdims=True)
+    bars = np.rint(100 * halves / np.where(tallest > 0, tallest, 1)).astype(int)
+    titles = ("abstract prototype", "category", "a typical image", "an atypical image")
+    return list(zip(titles, bars.reshape(len(signatures), -1).tolist(), strict=False))
+
+
+def _short(number: Any) -> float:
+    return float(f"{number:.4g}")

@@ -1,0 +1,59 @@
+"""Copies and near-copies, within a split and across splits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..storage.commits import TRAIN, Commit
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """Pairs of images, each side a position as in `Commit.splits` laid end to end.
+
+    Those across splits come first, then those whose labels differ, each the closest first.
+    """
+
+    pairs: np.ndarray
+    similarity: np.ndarray
+    identical: np.ndarray
+    across_splits: np.ndarray
+    labels_differ: np.ndarray
+
+
+def find_duplicates(commit: Commit) -> Duplicates:
+    splits = list(commit.splits.values())
+    split_of = np.repeat(np.arange(len(splits)), [split.rows for split in splits])
+    content = np.concatenate([split.keys() for split in splits])
+    labels, nearest, similarity = (
+        np.concatenate([split.read(column) for split in splits])
+        for column in ("class_index", "nearest", "nearest_similarity")
+    )
+
+    # Equal bytes pair with their first occurrence, in whatever split.
+    _, first, inverse = np.unique(content, return_index=True, return_inverse=True)
+    original = first[inverse]
+    copies = np.flatnonzero(original != np.arange(len(content)))
+
+    train_start = np.searchsorted(split_of, list(commit.splits).index(TRAIN))
+    twins = original[np.maximum(nearest, 0) + train_start]
+    distinct = (nearest >= 0) & (twins != original)
+    near = np.flatnonzero(distinct & (similarity >= near_threshold(similarity[distinct])))
+
+    pairs = np.stack([np.r_[original[copies], twins[near]], np.r_[copies, original[near]]], axis=1)
+    pairs, kept = np.unique(np.sort(pairs, axis=1), axis=0, return_index=True)
+    identical = kept < len(copies)
+    closeness = np.r_[np.ones(len(copies)), similarity[near]][kept]
+    across = split_of[pairs[:, 0]] != split_of[pairs[:, 1]]
+    differ = (labels[pairs[:, 0]] != labels[pairs[:, 1]]) & (labels[pairs] >= 0).all(axis=1)
+    order = np.lexsort((-closeness, ~differ, ~across))
+    return Duplicates(*(column[order] for column in (pairs, closeness, identical, across, differ)))
+
+
+def near_threshold(similarity: np.ndarray) -> float:
+    """The cosine from which two images count as one picture, given each image's nearest.
+
+    It follows the collection, because under a weak model even unrelated images reach 0.97.
+    """
+    usual_gap = 1 - np.median(similarity) if len(similarity) else 0
+    return float(1 - np.clip(0.15 * usual_gap, 0.0005, 0.05))

@@ -1,0 +1,43 @@
+"""Stored thumbnails as data URLs of bounded size."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import Image
+
+from ..storage.commits import Split
+from ..storage.store import Store
+
+_BATCH = 2048
+
+
+def data_url(data: bytes, kind: str = "jpeg") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}" if data else ""
+
+
+def thumbnail_urls(store: Store, split: Split, rows: np.ndarray, limit: int = 4000) -> list[str]:
+    """One URL for each row, of a JPEG of at most `limit` bytes; empty where there is no image."""
+    return [
+        data_url(_shrunk(jpeg, limit))
+        for start in range(0, len(rows), _BATCH)
+        for jpeg in store.thumbnails(split, rows[start : start + _BATCH])
+    ]
+
+
+def open_thumbnail(jpeg: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert("RGB")
+
+
+def _shrunk(jpeg: bytes, limit: int) -> bytes:
+    if len(jpeg) <= limit:
+        return jpeg
+    image = open_thumbnail(jpeg)
+    for side in (96, 64, 48, 32, 16):
+        if side * side > 3 * limit:  # Even smooth photographs take a third of a byte a pixel.
+            continue
+        image.thumbnail((side, side))
+        image.save(smaller := io.BytesIO(), "JPEG", quality=70, optimize=True)
+        if len(jpeg := smaller.getvalue()) <= limit:
+            break
+    return jpeg
