@@ -31,7 +31,7 @@ class Connection:
     scheduler: str | None
     device: str
     workers: int | None
-    urls: Sequence[str]
+    urls: list[str]
 
     @cached_property
     def local(self) -> Child | None:
@@ -73,14 +73,21 @@ class Connection:
         """Whether extraction is reserved for workers that offer the GPU resource."""
         return self.device != "cpu" and bool(self.gpu_workers())
 
-    @cached_property
-    def ready(self) -> PrefectDaskClient:
-        """The client, once every worker has been found fit for this run."""
+    def require_reach(self, url: str) -> None:
+        """Add a place that workers must reach. They are asked again before their next task."""
+        self.urls.append(url)
+        vars(self).pop("ready", None)
+
+    def require_device(self) -> None:
         if self.device == "cuda" and not self.gpu_workers():
             raise TypicaError(
                 "--device cuda was asked for, but no worker has a GPU: leave the option out, "
                 "or start workers with `--resources GPU=1`."
             )
+
+    @cached_property
+    def ready(self) -> PrefectDaskClient:
+        """The client, once every worker has been found fit for this run."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not self.present():
             if time.monotonic() > deadline:
@@ -139,6 +146,6 @@ def connect(
 ) -> Iterator[Connection]:
     """Give the stages in this block a cluster whose workers all reach `urls`."""
     with ExitStack() as stack:
-        opened = Connection(stack, scheduler, device, workers, urls)
+        opened = Connection(stack, scheduler, device, workers, list(urls))
         stack.callback(_connection.reset, _connection.set(opened))
         yield opened

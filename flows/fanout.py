@@ -118,7 +118,7 @@ class Window:
         try:
             while waiting or suspects or flying:
                 if (now := time.monotonic()) - looked > 1:
-                    size, looked = 2 * self._threads(), now
+                    size, looked = 2 * self.threads(), now
                     staffed = now if size else staffed
                     if now - staffed > PATIENCE_SECONDS:
                         raise TypicaError("The workers have left: start some and repeat the run.")
@@ -148,7 +148,7 @@ class Window:
             for future in flying:
                 future.release()
 
-    def _threads(self) -> int:
+    def threads(self) -> int:
         workers = connection().present().values()
         return sum(w["nthreads"] for w in workers if "GPU" in w["resources"] or not self.on_gpus)
 

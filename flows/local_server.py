@@ -1,11 +1,13 @@
 """The Prefect server that typica starts when none is configured. Runs as a child process."""
 
+import asyncio
 import gc
 import os
 import shutil
 import socket
 import sqlite3
 import sys
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,12 +16,11 @@ from .lifeline import hold
 
 
 def _migrate(folder: Path, database: Path) -> None:
-    from prefect.server.database.alembic_commands import alembic_upgrade
+    from prefect.server.database import provide_database_interface
 
-    alembic_upgrade()
-    with sqlite3.connect(database) as source, sqlite3.connect(folder / "empty.db") as copy:
-        source.backup(copy)
-    copy.close()
+    asyncio.run(provide_database_interface().create_db())
+    with closing(sqlite3.connect(database)) as connection:
+        connection.execute("VACUUM INTO ?", [str(folder / "empty.db")])
 
 
 def _use_temporary_database(folder: Path) -> None:

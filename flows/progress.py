@@ -20,8 +20,6 @@ _ARTIFACT_SECONDS = 3
 class Timing:
     stage: str
     seconds: float
-    #: What the stage counted, where it counted anything.
-    images: int = 0
 
 
 _timings: ContextVar[list[Timing] | None] = ContextVar("timings", default=None)

@@ -25,6 +25,7 @@ class Server:
 class Services:
     server: Server | None = None
     cluster: Child | None = None
+    workers: int | None = None
 
 
 running: ContextVar[Services | None] = ContextVar("services", default=None)
@@ -75,8 +76,8 @@ def local_services(
     with ExitStack() as stack:
         if not server and not os.environ.get("PREFECT_API_URL"):
             server = stack.enter_context(local_server())
-        if not scheduler and (workers or not cluster):
+        if not scheduler and (not cluster or workers not in (None, outer.workers)):
             cluster = stack.enter_context(local_cluster(device, workers))
-        token = running.set(Services(server, cluster))
+        token = running.set(Services(server, cluster, workers or outer.workers))
         stack.callback(running.reset, token)
         yield

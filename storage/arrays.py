@@ -1,5 +1,7 @@
 """Zarr groups and arrays with the store's guarantees: named dimensions, checksums, no silent gaps."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +25,8 @@ Rows = slice | np.ndarray
 
 ALL = slice(None)
 CHUNK_BYTES = 8 << 20
+
+_KEY = re.compile(r"zarr\.json|c(\.\d+)*")
 
 
 class _NoGaps(WrapperStore[ZarrStore]):
@@ -94,11 +98,11 @@ class Group:
         fs, path = resolve(self.url)
         return fs.exists(f"{path}/{name}/zarr.json")
 
-    def arrays(self) -> list[str]:
-        """The relative names of all arrays in this group and below it."""
+    def files(self) -> Counter[str]:
+        """The number of files in each array at or below this group, by its relative name."""
         fs, path = resolve(self.url)
-        keys = [key.removeprefix(f"{path}/").rpartition("/") for key in fs.find(path)]
-        return sorted({folder for folder, _, name in keys if name.split(".")[0] == "c"})
+        keys = (key.removeprefix(f"{path}/").rpartition("/") for key in fs.find(path))
+        return Counter(folder for folder, _, name in keys if folder and _KEY.fullmatch(name))
 
     def create(
         self,

@@ -79,6 +79,8 @@ class Commit:
     packs: Sequence[str] = field(default=(), repr=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     summary: dict[str, Any] = field(default_factory=dict, repr=False)
+    #: The number of files in each array, by which a missing one shows without reading any.
+    files: dict[str, int] = field(default_factory=dict, repr=False)
     number: int = 0
     id: str = ""
     time: str = ""

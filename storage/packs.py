@@ -36,7 +36,7 @@ class Packs:
             pack.put("thumbnails", np.frombuffer(jpegs, np.uint8), ("byte",), _CHUNK_BYTES)
             pack.put("thumbnail_ends", np.cumsum([len(t) for t in thumbnails]), ("image",))
         record = {"model": self.model, "digests": b"".join(digests).hex(), "made_by": made_by}
-        write_record(f"{self.url}/{name}.json", record | {"thumbnails": bool(jpegs)})
+        write_record(f"{self.url}/{name}.json", record | {"files": pack.files()})
         return name
 
     def names(self) -> list[str]:
@@ -72,10 +72,17 @@ class Packs:
         """Read all of a pack, and raise DamagedStoreError unless it is whole."""
         (record,) = read_records(self.url, [f"{name}.json"])
         pack = self._group(name)
-        for array in ["features", *(["thumbnails", "thumbnail_ends"] * record["thumbnails"])]:
+        for array in record["files"]:
             pack.check(array)
-        if len(record["digests"]) != 2 * DIGEST_BYTES * pack.shape("features")[0]:
-            raise DamagedStoreError(f"{self.url}/{name}.json does not match its pack: {REPAIR}")
+
+    def files(self, names: Sequence[str]) -> dict[str, int]:
+        """How many files each array of these packs should have, by its name under `packs/`."""
+        records = read_records(self.url, [f"{name}.json" for name in names])
+        return {
+            f"{name}/{array}": count
+            for name, record in zip(names, records, strict=True)
+            for array, count in record["files"].items()
+        }
 
     def withdraw(self, name: str, reason: str) -> None:
         mark_damaged(self.url, name, reason)

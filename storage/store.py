@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,6 +21,7 @@ from .records import (
     REPAIR,
     list_names,
     live_records,
+    mark_damaged,
     new_id,
     read_bytes,
     read_records,
@@ -29,6 +31,7 @@ from .records import (
 from .urls import absolute, is_local, resolve
 
 FORMAT = 1
+ENDED = ".ended"
 
 # Left in an otherwise empty folder by a file manager, a file system or a first run that was killed.
 _HARMLESS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep"}
@@ -107,6 +110,27 @@ class Store:
         """A place for a run's arrays. Its presence tells `prune` that a run may be in progress."""
         return Group(f"{self.url}/runs/{new_id()}").make()
 
+    @contextmanager
+    def running(self) -> Iterator[Group]:
+        """A new run, marked as ended however the block is left."""
+        run = self.new_run()
+        try:
+            yield run
+        finally:
+            with suppress(TypicaError):  # The disk may be full, and that error comes first.
+                write_bytes(f"{run.url}{ENDED}", b"")
+
+    def withdraw_damaged_commits(self) -> list[str]:
+        """Mark the commits whose records cannot be read, and name them."""
+        damaged = []
+        for name in self.commit_names():
+            try:
+                self.read_commit(name)
+            except DamagedStoreError as error:
+                mark_damaged(f"{self.url}/commits", name, str(error))
+                damaged.append(f"commit {name} could not be read")
+        return damaged
+
     def commit_names(self) -> list[str]:
         """Newest first."""
         return live_records(f"{self.url}/commits")[::-1]
@@ -137,8 +161,15 @@ class Store:
         taken = [name.split("-")[0] for name in list_names(f"{self.url}/commits")]
         number = max((int(n) for n in taken if n.isdigit()), default=0) + 1
         time = datetime.now(UTC).isoformat(timespec="seconds")
-        commit = replace(commit, number=number, id=new_id(), time=time)
+        files = {
+            f"{group.url.removeprefix(f'{self.url}/')}/{array}": count
+            for group in commit.groups()
+            for array, count in group.files().items()
+        }
+        commit = replace(commit, number=number, id=new_id(), time=time, files=files)
         write_record(f"{self.url}/commits/{number:08}-{commit.id}.json", commit.to_record())
+        for run in {group.url.rpartition("/")[0] for group in commit.groups()}:
+            write_bytes(f"{run}{ENDED}", b"")
         return commit
 
     def thumbnails(self, split: Split, rows: np.ndarray) -> list[bytes]:

@@ -1,0 +1,86 @@
+"""The main flow: from a collection to a commit that describes it."""
+
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from time import perf_counter
+
+from prefect import flow
+
+from ..storage.urls import absolute
+from ..tasks.choosing import pretrained_head, read_head_option
+from ..vision.identity import Device, Precision
+from .artifacts import publish
+from .cluster import connect
+from .comparison import compare_with_store
+from .extraction import extract_features
+from .gathering import gather_splits
+from .models import claim_store
+from .progress import timed
+from .scoring import score_collection
+from .summary import RunSummary
+from .survey import survey
+from .tally import summarise
+from .upkeep import verify_store
+
+
+@flow(name="describe", flow_run_name="describe {source}", persist_result=False)
+def describe(
+    source: str,
+    store: str,
+    model: str | None = None,
+    weights: str | None = None,
+    precision: Precision | None = None,
+    head: str | None = None,
+    split: str | None = None,
+    labels: str | None = None,
+    hierarchy: str | None = None,
+    device: Device = "auto",
+    scheduler: str | None = None,
+    workers: int | None = None,
+    verify: bool = False,
+    allow_removals: bool = False,
+) -> RunSummary:
+    """Bring a store up to date with a collection: features, prototypes, scores and signatures.
+
+    Args:
+        source: The collection: a folder, archive or .npz file, as a path or URL.
+        store: Where results are kept, as a path or URL.
+        model: A timm name, a torchvision architecture, lenet, phog or gist. Empty keeps the
+            store's own, which for a new store is DINOv2-small.
+        weights: A file of your own weights for the model.
+        precision: auto is the fastest faithful engine, float32 the exact reference.
+        head: auto, fitted, or a file that lists the classes of the network's own head.
+        split: The one split to read, or the name for a source that has none.
+        labels: A table of paths and labels, or ImageNet's devkit.
+        hierarchy: A table of classes and groups, for classes that have no training images.
+        device: Where the network runs. auto uses GPU workers if there are any.
+        scheduler: The address of a Dask scheduler. Empty starts a local cluster.
+        workers: Processes in the local cluster. Empty uses all the cores.
+        verify: Read every chunk of the store, and rebuild what is damaged.
+        allow_removals: Go on even if over half of the stored images are gone.
+    """
+    start, source = perf_counter(), absolute(source)
+    with timed() as timings, connect(scheduler, source, device=device, workers=workers) as link:
+        found = survey(source, store, model, weights, precision, split, labels)
+        link.require_device()
+        target = claim_store(store, found)
+        link.require_reach(target.url)
+        notes = [*found.listing.notes, *(verify_store(target) if verify else [])]
+
+        state = compare_with_store(target, found.listing, source, split, verify, allow_removals)
+        stored = state.previous.settings if state.previous else {}
+        own_head = read_head_option(head) if head else stored.get("head", "auto")
+        settings = {"typica": version("typica"), "source": source, "head": own_head}
+
+        with target.running() as run:
+            extraction = extract_features(target, run, state, own_head)
+            failures = state.failures(extraction.problems)
+            commit = state.previous
+            if verify or not commit or state.differs(settings, failures):
+                draft = gather_splits(target, run, state)
+                notes += score_collection(draft, pretrained_head(target, draft.classes, own_head))
+                record = {"failed": len(failures), "failures": [asdict(f) for f in failures]}
+                commit = target.commit(replace(draft, settings=settings, summary=record))
+    summary = summarise(target, commit, state, extraction, failures, notes, timings, start)
+    publish(summary)
+    return summary

@@ -1,0 +1,33 @@
+"""From packs in any order to splits in order of class."""
+
+from ..storage.arrays import Group
+from ..storage.commits import TRAIN, Commit, Split
+from ..storage.store import Store
+from ..tasks.splits import gather, write_split
+from .comparison import Comparison
+from .fanout import fan_out, stage
+
+_BLOCKS_A_TASK = 8
+
+
+@stage("Gather")
+def gather_splits(store: Store, run: Group, state: Comparison) -> Commit:
+    """Return the draft of a commit, whose splits have their images and features."""
+    described = state.described()
+    classes, width = state.classes(described), store.identity.width
+    tables = {str(name): rows for name, rows in described.groupby("split", observed=True)}
+    tables |= state.carried
+    splits: dict[str, Split] = {}
+    for name in sorted(tables, key=lambda name: (name != TRAIN, name)):
+        carried = state.previous and name in state.carried and state.previous.splits[name]
+        source = carried.source if carried else state.source
+        splits[name] = write_split(run, name, tables[name], classes, width, source)
+    parts = [
+        (split, blocks[start : start + _BLOCKS_A_TASK])
+        for split in splits.values()
+        for blocks in [split.blocks()]
+        for start in range(0, len(blocks), _BLOCKS_A_TASK)
+    ]
+    list(fan_out("Gather", gather, parts, store))
+    packs = sorted({pack for table in tables.values() for pack in table["pack"].unique()})
+    return Commit(store.url, tuple(classes), splits, run.child("model").make(), packs=packs)

@@ -1,0 +1,62 @@
+"""Counts up a finished run."""
+
+from dataclasses import asdict
+from time import perf_counter
+
+from ..errors import DamagedStoreError
+from ..report.changes import changes_between
+from ..storage.commits import Commit
+from ..storage.sources.listing import Failure
+from ..storage.store import Store
+from .comparison import Comparison
+from .extraction import Extraction
+from .progress import Timing
+from .summary import RunSummary
+
+_NAMED = 5
+
+
+def summarise(
+    store: Store,
+    commit: Commit,
+    state: Comparison,
+    extraction: Extraction,
+    failures: list[Failure],
+    notes: list[str],
+    timings: list[Timing],
+    start: float,
+) -> RunSummary:
+    try:
+        changes = changes_between(state.previous, commit).lines() if state.previous else []
+    except DamagedStoreError:
+        changes = ["The previous commit is damaged, so there is nothing to compare with."]
+    return RunSummary(
+        store=store.url,
+        model=store.identity.name,
+        commit=commit.number,
+        images=commit.images,
+        classes=len(commit.classes),
+        splits={name: split.rows for name, split in commit.splits.items()},
+        extracted=extraction.extracted,
+        reused=commit.images - extraction.extracted,
+        failed=len(failures),
+        failures=[asdict(failure) for failure in failures],
+        ignored=state.listing.ignored,
+        to_review=sum(int(split.read("review").sum()) for split in commit.splits.values()),
+        changes=changes,
+        notes=[*notes, *sorted(extraction.notes), *_untrained_classes(state, commit)],
+        engines=sorted(extraction.engines),
+        timings=[asdict(timing) for timing in timings],
+        seconds=perf_counter() - start,
+    )
+
+
+def _untrained_classes(state: Comparison, commit: Commit) -> list[str]:
+    names = sorted(set(state.described()["label"].unique()) - {"", *commit.classes})
+    if not names:
+        return []
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return [
+        f"`train` has no images of {', '.join(names[:_NAMED])}{more}, "
+        "so those are described by their predicted class."
+    ]

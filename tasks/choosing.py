@@ -1,0 +1,141 @@
+"""From the user's options to the store's identity, and to the pretrained head's rows."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import TypicaError
+from ..storage.records import read_bytes
+from ..storage.sources.listing import Listing
+from ..storage.sources.reading import read_items
+from ..storage.store import Store
+from ..vision.cache import cached
+from ..vision.cards import descriptor_identity, network_card
+from ..vision.identity import DEFAULT_MODEL, PRECOMPUTED, Identity, Precision
+from .models import frozen_file, local_copy
+
+_FIDELITY = {"auto": "default", "float32": "float32", "int8": "int8"}
+_WORDNET_ID = re.compile(r"n\d{8}")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An identity, and by digest the files that a new store must keep for it."""
+
+    identity: Identity
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    def freezing(self, role: str, data: bytes) -> "Choice":
+        digest = hashlib.sha256(data).hexdigest()
+        identity = replace(self.identity, frozen=self.identity.frozen | {role: digest})
+        return Choice(identity, self.files | {digest: data})
+
+
+def choose_model(
+    store: Store | None,
+    listing: Listing,
+    model: str | None,
+    weights: str | None,
+    precision: Precision | None,
+) -> Choice:
+    """What is left out is the store's own, or else the default. Another model is refused.
+
+    For a new store, a LeNet still has to be trained, and int8 to be calibrated.
+    """
+    own = store.identity if store else None
+    if listing.kind == "features":
+        if weights or model not in (None, PRECOMPUTED):
+            raise TypicaError("The source holds features, not images: leave out --model.")
+        choice = Choice(Identity(PRECOMPUTED, PRECOMPUTED, _width(listing)))
+    elif own and own.library != PRECOMPUTED and not weights and model in (None, own.name):
+        choice = Choice(own)
+    elif weights and not model:
+        raise TypicaError("--weights needs --model, to say which architecture they belong to.")
+    else:
+        choice = _named(model or DEFAULT_MODEL, weights)
+    identity = choice.identity
+    if identity.is_network:
+        kept = own.fidelity if own and own.is_network else "default"
+        fidelity = _FIDELITY[precision] if precision else kept
+        calibration = {"int8": own.frozen["int8"]} if own and "int8" in own.frozen else {}
+        identity = replace(identity, fidelity=fidelity, frozen=identity.frozen | calibration)
+    elif precision == "int8":
+        raise TypicaError(f"{identity.name} is not a network: leave out --precision int8.")
+    if store:
+        store.require(identity)
+    return replace(choice, identity=identity)
+
+
+def _named(model: str, weights: str | None) -> Choice:
+    if weights:
+        return with_weights(model, _plain_tensors(weights))
+    if model == "lenet":
+        return Choice(Identity("lenet", "lenet", 128, weights="untrained"))
+    return Choice(descriptor_identity(model) or network_card(model).identity)
+
+
+def with_weights(model: str, tensors: bytes) -> Choice:
+    """A network with the weights of a safetensors file, which the store will keep."""
+    path = local_copy(hashlib.sha256(tensors).hexdigest(), lambda: tensors)
+    return Choice(network_card(model, path).identity).freezing("weights", tensors)
+
+
+def _plain_tensors(url: str) -> bytes:
+    data = read_bytes(url)
+
+    def convert(folder: Path) -> None:
+        from ..vision.weights import to_safetensors
+
+        (folder / "tensors").write_bytes(to_safetensors(data, url))
+
+    return (cached(f"weights-{hashlib.sha256(data).hexdigest()}", convert) / "tensors").read_bytes()
+
+
+def _width(listing: Listing) -> int:
+    rows = (row for row in read_items(listing.items) if isinstance(row, np.ndarray))
+    if (row := next(rows, None)) is None:
+        raise TypicaError("No row of the source's features can be used: they must be finite.")
+    return len(row)
+
+
+def read_head_option(head: str) -> str | list[str]:
+    """Return "auto" or "fitted" as they are, and for a file the classes that it lists."""
+    if head in ("auto", "fitted"):
+        return head
+    lines = read_bytes(head).decode("utf-8-sig", errors="replace").splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
+def pretrained_head(
+    store: Store, classes: Sequence[str], head: str | list[str]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The network's own weights and bias for `classes`, or None if a head is to be fitted.
+
+    Rows are found by WordNet id or in the user's list, never by position or by a word.
+    """
+    identity, listed = store.identity, isinstance(head, list)
+    by_id = head == "auto" and identity.is_network and all(map(_WORDNET_ID.fullmatch, classes))
+    if not classes or not (listed or by_id):
+        return None
+    own, names = None, []
+    if identity.is_network:
+        weights = frozen_file(store, "weights") if "weights" in identity.frozen else None
+        card = network_card(identity.name, weights)
+        own, names = card.head(), list(head) if listed else card.wordnet_ids
+    rows = {name: row for row, name in enumerate(names)}
+    missing = [name for name in classes if name not in rows]
+    if own and not missing and len(rows) == len(names) == len(own[1]):
+        chosen = [rows[name] for name in classes]
+        return own[0][chosen], own[1][chosen]
+    if not listed:
+        return None
+    if not own:
+        raise TypicaError(f"{identity.name} has no head of its own: leave out --head.")
+    problem = f"lacks the class {missing[0]!r}" if missing else f"names {len(rows)} classes"
+    raise TypicaError(
+        f"The --head file {problem}: list the head's {len(own[1])} classes, one a line, in order."
+    )

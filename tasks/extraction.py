@@ -1,0 +1,102 @@
+"""One extraction job: read some images, and pack the features of those not yet in the store."""
+
+import hashlib
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.metadata import version
+from itertools import chain
+
+import numpy as np
+
+from ..storage.arrays import Group
+from ..storage.packs import DIGEST_BYTES
+from ..storage.sources.reading import Failure, read_items
+from ..storage.store import Store
+from ..vision.extractor import Content, Extracted
+from ..vision.identity import PRECOMPUTED
+from .models import Seat, extractor_of
+from .planning import Job
+
+
+@dataclass(frozen=True)
+class Packed:
+    #: For each of the job's items, shape (items, 16).
+    digests: np.ndarray
+    #: Position in the job to the reason why that item has no features.
+    problems: dict[int, str]
+    #: The new pack, if any, and the position in the job of each of its rows.
+    pack: str
+    positions: np.ndarray
+    engine: str = ""
+    note: str = ""
+
+
+def digest_of(content: Content) -> bytes:
+    if isinstance(content, np.ndarray):
+        content = f"{content.dtype}{content.shape}".encode() + content.tobytes()
+    return hashlib.sha256(content).digest()[:DIGEST_BYTES]
+
+
+def extract_job(job: Job, store: Store, known: Group | None, seat: Seat) -> Packed:
+    """`known` holds the sorted digests that the store's packs have already."""
+    stored = _known_digests(known) if known else np.array([], "S16")
+    digests: list[bytes] = []
+    problems: dict[int, str] = {}
+    fresh: dict[bytes, int] = {}
+
+    def contents() -> Iterator[Content]:
+        for position, content in enumerate(read_items(job.items)):
+            if isinstance(content, Failure):
+                problems[position] = content.reason
+                digests.append(bytes(DIGEST_BYTES))
+                continue
+            digests.append(digest := digest_of(content))
+            if digest not in fresh and not (known and _holds(stored, digest)):
+                fresh[digest] = position
+                yield content
+
+    extracted, engine, note = _features(contents(), store, seat)
+    outcomes = dict(zip(fresh, extracted.problems, strict=True))
+    problems |= {at: why for at, digest in enumerate(digests) if (why := outcomes.get(digest))}
+    positions = np.array([at for at in fresh.values() if at not in problems], np.int64)
+    # In order of class, so that gathering a class reads few chunks.
+    order = np.argsort(job.items["label"].cat.codes.to_numpy()[positions], kind="stable")
+    pack = ""
+    if len(positions):
+        pack = store.packs.write(
+            [digests[at] for at in positions[order]],
+            extracted.features[order],
+            [extracted.thumbnails[row] for row in order] if extracted.thumbnails else [],
+            {"engine": engine, "machine": platform.machine(), **_versions()},
+        )
+    table = np.frombuffer(b"".join(digests), np.uint8).reshape(-1, DIGEST_BYTES)
+    return Packed(table, problems, pack, positions[order], engine, note)
+
+
+def _features(contents: Iterator[Content], store: Store, seat: Seat) -> tuple[Extracted, str, str]:
+    """Also returns the engine's name and its note. A job with nothing new loads no model."""
+    if (first := next(contents, None)) is None:
+        return Extracted([], np.empty((0, store.identity.width), np.float32), []), "", ""
+    if store.identity.library == PRECOMPUTED:
+        features = np.array([first, *contents], np.float32)
+        return Extracted([""] * len(features), features, []), "", ""
+    extractor = extractor_of(store, seat)
+    engine = extractor.engine.name if extractor.engine else ""
+    return extractor(chain([first], contents)), engine, extractor.note
+
+
+@lru_cache(maxsize=1)
+def _known_digests(known: Group) -> np.ndarray:
+    return known.read("digest").view("S16")[:, 0]
+
+
+def _holds(digests: np.ndarray, digest: bytes) -> bool:
+    place = digests.searchsorted(digest)
+    return place < len(digests) and digests[place] == digest.rstrip(b"\0")  # as NumPy strips it
+
+
+@lru_cache(maxsize=1)
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in ("typica", "pillow", "torch", "timm", "openvino")}

@@ -1,0 +1,42 @@
+"""Lays a table of images out as splits, and gathers their features from the packs."""
+
+import numpy as np
+import pandas as pd
+
+from ..storage.arrays import Group
+from ..storage.commits import Split, chunk_rows_for
+from ..storage.store import Store
+from .planning import digest_bytes
+
+_TEXT_ROWS = 1 << 16
+
+
+def write_split(
+    run: Group, name: str, table: pd.DataFrame, classes: list[str], width: int, source: str
+) -> Split:
+    """Write who each image is, sorted by class, and declare `features` for `gather` to fill."""
+    index = pd.Index(classes, dtype="str").get_indexer(pd.Index(table["label"])).astype(np.int32)
+    places = np.where(index < 0, len(classes), index)
+    order = np.argsort(places, kind="stable")
+    bounds = np.searchsorted(places[order], np.arange(len(classes) + 1)).tolist()
+    group, chunk_rows = run.child(name).make(), chunk_rows_for(width)
+    split = Split(name, group, len(table), width, tuple(bounds), chunk_rows, source)
+    for column in ("path", "label", "pack"):
+        split.add(column, str)
+        for start in range(0, len(table), _TEXT_ROWS):
+            texts = table[column].take(order[start : start + _TEXT_ROWS])
+            group.write(column, start, texts.to_numpy(object))
+    numbers = {"class_index": index, "stamp": table["stamp"], "row": table["row"].astype(np.int32)}
+    for column, values in numbers.items():
+        group.put(column, np.asarray(values)[order], ["image"], chunk_rows)
+    group.put("digest", digest_bytes(table)[order], ["image", "byte"], chunk_rows)
+    split.add("features", np.float32, feature=width)
+    return split
+
+
+def gather(part: tuple[Split, list[slice]], store: Store) -> None:
+    """Copy some blocks' features out of the packs, so that later stages read a class in one go."""
+    split, blocks = part
+    rows = slice(blocks[0].start, blocks[-1].stop)
+    features = store.packs.features(split.read("pack", rows), split.read("row", rows), split.width)
+    split.group.write("features", rows.start, features)

@@ -1,0 +1,58 @@
+"""Chooses the fastest engine that is faithful to a store's model on this machine."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import TypicaError
+from .engine import Engine, EngineError
+from .identity import Identity
+
+if TYPE_CHECKING:
+    from .networks import Network
+
+#: Gives the local path of a frozen file by its role, such as "weights".
+Frozen = Callable[[str], Path]
+
+
+def network_of(identity: Identity, frozen: Frozen) -> "Network":
+    from .networks import load_network
+
+    weights = frozen("weights") if "weights" in identity.frozen else None
+    network = load_network(identity.name, weights)
+    if network.digest != identity.weights:
+        raise TypicaError(
+            f"The weights of {identity.name} on this machine are not those of the store: "
+            "give every machine the same model cache, or start a new store."
+        )
+    return network
+
+
+def choose_engine(
+    identity: Identity, frozen: Frozen, device: str, streams: int, single: bool = False
+) -> tuple[Engine, str]:
+    """Return an engine, and a note for the user if it is not the fast one.
+
+    `single` asks for the least delay on one image, in place of the highest rate on many.
+    """
+    load, note = partial(network_of, identity, frozen), ""
+    try:
+        if identity.fidelity == "int8":
+            from .int8 import int8_engine
+
+            return int8_engine(frozen("int8").read_bytes(), streams, single), note
+        if identity.fidelity == "default" and device == "cpu":
+            from .openvino_engine import batch_size, converted, default_engine
+
+            batch = 1 if single else batch_size(identity)
+            return default_engine(converted(identity, load), streams, batch), note
+        if identity.fidelity == "default":
+            from .torch_engine import half_precision_engine
+
+            return half_precision_engine(load(), device), note
+    except EngineError as error:
+        note = f"{identity.name} ran on torch in float32, because {error}."
+    from .torch_engine import TorchEngine
+
+    return TorchEngine(load(), device), note

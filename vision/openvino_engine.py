@@ -1,0 +1,110 @@
+"""The tuned CPU engine. With its conversion cached, it needs no torch."""
+
+import hashlib
+import platform
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from queue import SimpleQueue
+from typing import TYPE_CHECKING
+
+import numpy as np
+import openvino as ov
+
+from .cache import cached
+from .engine import EngineError
+from .identity import Identity
+from .probe import agrees
+
+if TYPE_CHECKING:
+    from .networks import Network
+
+
+class OpenVinoEngine:
+    """One stream for each thread that calls it, each on one core.
+
+    Every batch is padded to one shape, so an image's features do not depend on its neighbours.
+    """
+
+    def __init__(self, model: ov.Model, precision: str, streams: int, batch: int) -> None:
+        self.name, self.batch = f"openvino {precision}", batch
+        shape = model.input().partial_shape
+        model.reshape([batch, *(shape[axis].get_length() for axis in (1, 2, 3))])
+        settings = {
+            "INFERENCE_PRECISION_HINT": precision,
+            "NUM_STREAMS": streams,
+            "INFERENCE_NUM_THREADS": streams,
+            # Each worker would pin itself to the same first core.
+            "ENABLE_CPU_PINNING": False,
+        }
+        compiled = ov.Core().compile_model(model, "CPU", settings)
+        self._requests: SimpleQueue[ov.InferRequest] = SimpleQueue()
+        for _ in range(streams):
+            self._requests.put(compiled.create_infer_request())
+
+    def __call__(self, batches: Iterable[np.ndarray]) -> np.ndarray:
+        request = self._requests.get()
+        try:
+            features = []
+            for batch in batches:
+                request.get_input_tensor().data[: len(batch)] = batch
+                request.infer()
+                features.append(request.get_output_tensor().data[: len(batch)].copy())
+            return np.concatenate(features)
+        finally:
+            self._requests.put(request)
+
+    def all_of(self, pixels: np.ndarray) -> np.ndarray:
+        return self(np.split(pixels, range(self.batch, len(pixels), self.batch)))
+
+
+def converted(identity: Identity, load: Callable[[], "Network"]) -> Path:
+    """The folder of a network's conversion, which is made once on each machine."""
+
+    def make(folder: Path) -> None:
+        from .conversion import convert
+
+        convert(load(), folder)
+
+    folder = cached(f"openvino-{_key(identity.name, identity.weights, identity.options)}", make)
+    if (folder / "failure.txt").exists():
+        raise EngineError(f"OpenVINO cannot convert it: {(folder / 'failure.txt').read_text()}")
+    return folder
+
+
+def precisions() -> list[str]:
+    """The floating-point types that this CPU is fast in, the fastest first."""
+    able = ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return [short for name, short in [("BF16", "bf16"), ("FP16", "f16")] if name in able] + ["f32"]
+
+
+def batch_size(identity: Identity) -> int:
+    """Small batches stay in a core's cache. Tiny images need more, to repay each call."""
+    height, width = identity.options["crop"]
+    return min(max(100_000 // (height * width), 2), 64)
+
+
+def default_engine(folder: Path, streams: int, batch: int) -> OpenVinoEngine:
+    """The fastest precision that agrees with float32. The verdict is cached for this CPU."""
+    for precision in precisions():
+        try:
+            model = ov.Core().read_model(folder / "model.xml")
+            engine = OpenVinoEngine(model, precision, streams, batch)
+            name = f"probe-{_key(folder.name, precision, platform.machine(), precisions())}"
+            if (cached(name, partial(_judge, engine, folder)) / "agrees").exists():
+                return engine
+        except RuntimeError as error:
+            raise EngineError(f"OpenVINO cannot run it: {str(error).strip()[-150:]}") from error
+    raise EngineError("OpenVINO disagrees with float32")
+
+
+def _judge(engine: OpenVinoEngine, folder: Path, verdict: Path) -> None:
+    with np.load(folder / "probe.npz") as probe:
+        if agrees(engine.all_of(probe["pixels"]), probe["features"]):
+            (verdict / "agrees").touch()
+
+
+def _key(*parts: object) -> str:
+    text = repr([*parts, version("typica"), ov.__version__])
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -1,0 +1,32 @@
+"""A few real pictures on which a fast engine must agree with float32 before it is used."""
+
+import numpy as np
+from PIL import Image
+
+from .preprocessing import Preprocessing
+
+#: The least mean and the least single cosine with float32, for each fidelity.
+BOUNDS = {"default": (0.999, 0.99), "int8": (0.995, 0.95)}
+
+
+def probe_pixels(preprocessing: Preprocessing) -> np.ndarray:
+    """Scikit-learn's two photographs, whole and in part: shape (4, height, width, 3)."""
+    from sklearn.datasets import load_sample_image
+
+    photos = [Image.fromarray(load_sample_image(name)) for name in ("china.jpg", "flower.jpg")]
+    parts = [photo.crop((80, 100, 360, 380)) for photo in photos]
+    return np.stack([preprocessing(image) for image in photos + parts])
+
+
+def cosines(features: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Row by row; NaN where the features are not finite."""
+    one, other = features.astype(np.float64), reference.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
+        return np.where((one == other).all(axis=1), 1, (one * other).sum(axis=1) / lengths)
+
+
+def agrees(features: np.ndarray, reference: np.ndarray, fidelity: str = "default") -> bool:
+    mean, least = BOUNDS[fidelity]
+    found = cosines(features, reference)
+    return bool(found.mean() >= mean and found.min() >= least)
