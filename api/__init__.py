@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .checking import check as check
     from .comparing import compare as compare
     from .explaining import explain as explain
     from .results import changes as changes
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # Name to module. A module must not share a name with a function, or importing it would hide that.
 _HOMES = {
     "changes": "results",
+    "check": "checking",
     "compare": "comparing",
     "explain": "explaining",
     "export": "results",

@@ -11,6 +11,7 @@ from .output import printable
 # Command to module, in the order that --help lists them. The function has the command's name.
 _COMMANDS = {
     "demo": "running",
+    "check": "checking",
     "run": "running",
     "report": "results",
     "export": "results",

@@ -49,6 +49,12 @@ def test_a_split_column_makes_splits_or_tells_namesakes_apart(tmp_path):
     assert labels_by_content(listing) == {"train/1.jpg": "cat", "val/1.jpg": "dog"}
 
 
+def test_a_split_s_name_is_made_safe_for_the_store(tmp_path):
+    table = "path,label,split\n1.jpg,cat,../my pool\n2.jpg,cat,model\n"
+    listing = with_table(tmp_path, ["1.jpg", "2.jpg"], table)
+    assert set(listing.items["split"]) == {"_._my_pool", "model_"}
+
+
 def test_the_chosen_split_settles_a_namesake(tmp_path):
     listing = with_table(tmp_path, ["train/1.jpg", "val/1.jpg"], "id,label\n1,cat", split="val")
     assert labels_by_content(listing) == {"val/1.jpg": "cat"}

@@ -103,8 +103,7 @@ def _join(
     matches = []
     while len(rows):
         for spelling in _spellings(items):
-            known = spelling[spelling.isin(rows["key"])].rename("key").rename_axis("item")
-            pairs = rows.merge(known.reset_index(), on="key")
+            pairs = rows.merge(spelling.rename("key").rename_axis("item").reset_index(), on="key")
             if has_splits:
                 own = items["split"][pairs["item"]].astype("str").to_numpy()
                 pairs = pairs[(pairs["split"] == "") | (pairs["split"] == own)]
@@ -132,7 +131,8 @@ def _join(
 
 def _tidy(paths: pd.Series) -> pd.Series:
     """macOS and spreadsheets disagree on how an accented letter is composed."""
-    return paths.str.normalize("NFC").str.replace("\xa0", " ")
+    odd = ~paths.str.isascii()
+    return paths.mask(odd, paths[odd].str.normalize("NFC").str.replace("\xa0", " "))
 
 
 def _spellings(items: pd.DataFrame) -> Iterator[pd.Series]:

@@ -29,6 +29,12 @@ def split_names(names: Iterable[str]) -> dict[str, str]:
     return {n: split if split and taken.count(split) == 1 else n for n, split in usual.items()}
 
 
+def storable(split: str) -> str:
+    """Return a split's name in a form that can be a folder of the store."""
+    name = re.sub(r"\A\W|[^\w.-]", "_", split)[:60]
+    return f"{name}_" if name in ("model", "zeroshot", "known", "zarr.json") else name
+
+
 def wrapping(folders: Collection[Folder]) -> Folder:
     """Return the folders that only wrap all the rest, as `photos/` does in `photos/cat/1.jpg`."""
     first = next(iter(folders))

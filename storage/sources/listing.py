@@ -153,10 +153,17 @@ def _choose_split(items: pd.DataFrame, split: str | None, source: str) -> pd.Dat
     found = sorted(items["split"].unique())
     if found == [""]:
         return items.assign(split=split or "train")
+    names = {name: layout.storable(name) for name in found}
+    if len(set(names.values())) < len(names):
+        raise TypicaError(
+            f"Splits of {source} are named too alike ({examples(found)}): rename one."
+        )
+    items = items.assign(split=items["split"].astype("category").map(names))
     if split is None:
         return items
-    if split not in found:
-        raise TypicaError(f"{source} has no split {split!r}: choose from {', '.join(found)}.")
+    if split not in names.values():
+        choices = ", ".join(names.values())
+        raise TypicaError(f"{source} has no split {split!r}: choose from {choices}.")
     return items[items["split"] == split]
 
 
