@@ -40,7 +40,7 @@ def run(
         from ..flows.survey import flow_parameters, survey, surveyed
 
         parameters = flow_parameters(options)
-        found = survey(*(parameters[name] for name in _SURVEYED))
+        found = survey(parameters)
 
         from ..flows.describe import describe
         from ..flows.runtime import launch
@@ -48,9 +48,6 @@ def run(
         with surveyed(found):
             summary = launch(describe, **parameters)
     return replace(summary, seconds=perf_counter() - start)
-
-
-_SURVEYED = ("source", "store", "model", "weights", "precision", "split", "labels")
 
 
 @dataclass(frozen=True)

@@ -33,14 +33,15 @@ class Status:
         splits = ", ".join(f"{name} {count:,}" for name, count in self.splits.items())
         latest = [
             f"Commit   {self.commit} of {self.time}",
-            f"Images   {self.images:,} in {self.classes:,} classes ({splits}); {self.failed:,} failed",
-            *["Zero-shot model fitted"] * self.zeroshot,
+            f"Images   {self.images:,} in {self.classes:,} classes ({splits})",
+            f"Failed   {self.failed:,}",
+            *["Also     a zero-shot model"] * self.zeroshot,
         ]
         return [
             f"Store    {self.store} (format {self.format})",
             f"Model    {self.model}",
             *(latest if self.commit else ["Commit   none: no run has finished"]),
-            f"Size     {self.bytes / 1e6:,.1f} MB; commits: {self.commits:,}, packs: {self.packs:,}",
+            f"Size     {self.bytes / 1e6:,.1f} MB (commits {self.commits}, packs {self.packs:,})",
             f"Whole    {'yes' if self.whole else 'no'}",
             *self.problems[:10],
         ]

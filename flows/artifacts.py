@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from .progress import watched
@@ -25,6 +26,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def publish(summary: RunSummary) -> None:
     if not watched():
         return
+    get_run_logger().info("\n".join(summary.lines()))
     story = "\n".join(f"- {literal(line)}" for line in summary.lines() if line[0] != " ")
     create_markdown_artifact(story, "what-changed", "What changed")
     rates = []

@@ -59,9 +59,10 @@ def describe(
         verify: Read every chunk of the store, and rebuild what is damaged.
         allow_removals: Go on even if over half of the stored images are gone.
     """
+    parameters = dict(locals())
     start, source = perf_counter(), absolute(source)
     with timed() as timings, connect(scheduler, source, device=device, workers=workers) as link:
-        found = survey(source, store, model, weights, precision, split, labels)
+        found = survey(parameters)
         link.require_device()
         target = claim_store(store, found)
         link.require_reach(target.url)

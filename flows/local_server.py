@@ -11,6 +11,8 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+from platformdirs import user_data_path
+
 from ..vision.cache import cached
 from .lifeline import hold
 
@@ -43,11 +45,17 @@ def main(descriptor: int, lasting: bool) -> None:
     gc.disable()  # Collecting while some thousand modules load costs a fifth of the start-up.
     if not lasting:
         _use_temporary_database(folder)
+    # Apart from the user's own Prefect database, which another version may have to read.
+    os.environ.setdefault("PREFECT_HOME", str(user_data_path("typica", ensure_exists=True)))
+    os.environ.setdefault("PREFECT_SERVER_DATABASE_TIMEOUT", "60")
 
     import uvicorn
     from prefect.server.api.server import create_app
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
 
     app = create_app(ephemeral=not lasting)
+    # A web page could otherwise reach loopback under a host name of its own.
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
     gc.freeze()
     gc.enable()
     config = uvicorn.Config(app, log_level="warning", lifespan="on", timeout_keep_alive=60)

@@ -25,7 +25,7 @@ def launch(flow: Flow[..., Result], **parameters: Any) -> Result:
         server = None if configured_api() or not services else services.server
         # Nobody can look at a temporary server, so logs sent to it would only cost time.
         unwatched = {settings.PREFECT_LOGGING_TO_API_ENABLED: False} if server else {}
-        with use_api(server), settings.temporary_settings(unwatched), _quiet():
+        with use_api(server), settings.temporary_settings(unwatched), quiet():
             try:
                 return flow(**parameters)
             finally:
@@ -71,7 +71,7 @@ def api_problem() -> str | None:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Mute the libraries' console handlers. Logs still reach the API, and errors still raise."""
     loggers = [logging.getLogger(name) for name in ("", "prefect", "distributed")]
     consoles = [

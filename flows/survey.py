@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from ..storage.sources.listing import Listing, list_collection
 from ..storage.store import Store, require_writable
 from ..storage.urls import absolute
 from ..tasks.choosing import Choice, choose_model
-from ..vision.identity import Precision
 
 _RESERVED = ("model", "zeroshot", "known")
 
@@ -29,18 +28,11 @@ class Survey:
 _ahead: ContextVar[Survey | None] = ContextVar("survey", default=None)
 
 
-def survey(
-    source: str,
-    store: str,
-    model: str | None,
-    weights: str | None,
-    precision: Precision | None,
-    split: str | None,
-    labels: str | None,
-) -> Survey:
-    """Refuses bad input, and changes nothing."""
+def survey(parameters: Mapping[str, Any]) -> Survey:
+    """Look at the parameters of `describe`. Refuses bad input, and changes nothing."""
     if ahead := _ahead.get():
         return ahead
+    source, store, split, labels = (parameters[n] for n in ("source", "store", "split", "labels"))
     if split is not None and (not re.fullmatch(r"\w[\w.-]{0,63}", split) or split in _RESERVED):
         raise TypicaError(
             f"A split cannot be called {split!r}: use letters, digits, '.', '-' and '_', "
@@ -49,7 +41,8 @@ def survey(
     found = Store.find(store)
     require_writable(store)
     listing = list_collection(source, split=split, labels=labels, exclude=[store])
-    return Survey(listing, found, choose_model(found, listing, model, weights, precision))
+    model = (parameters[name] for name in ("model", "weights", "precision"))
+    return Survey(listing, found, choose_model(found, listing, *model))
 
 
 @contextmanager

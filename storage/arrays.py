@@ -1,4 +1,4 @@
-"""Zarr groups and arrays with the store's guarantees: named dimensions, checksums, no silent gaps."""
+"""Zarr groups and arrays with named dimensions, checksums and no silent gaps."""
 
 import re
 from collections import Counter

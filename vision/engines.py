@@ -37,15 +37,15 @@ def choose_engine(
     `single` asks for the least delay on one image, in place of the highest rate on many.
     """
     load, note = partial(network_of, identity, frozen), ""
+    batch = 1 if single else _cpu_batch(identity)
     try:
         if identity.fidelity == "int8":
             from .int8 import int8_engine
 
-            return int8_engine(frozen("int8").read_bytes(), streams, single), note
+            return int8_engine(frozen("int8"), streams, batch), note
         if identity.fidelity == "default" and device == "cpu":
-            from .openvino_engine import batch_size, converted, default_engine
+            from .openvino_engine import converted, default_engine
 
-            batch = 1 if single else batch_size(identity)
             return default_engine(converted(identity, load), streams, batch), note
         if identity.fidelity == "default":
             from .torch_engine import half_precision_engine
@@ -56,3 +56,9 @@ def choose_engine(
     from .torch_engine import TorchEngine
 
     return TorchEngine(load(), device), note
+
+
+def _cpu_batch(identity: Identity) -> int:
+    """Small batches stay in a core's cache. Tiny images need more, to repay each call."""
+    height, width = identity.options["crop"]
+    return min(max(100_000 // (height * width), 2), 64)

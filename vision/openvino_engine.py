@@ -79,12 +79,6 @@ def precisions() -> list[str]:
     return [short for name, short in [("BF16", "bf16"), ("FP16", "f16")] if name in able] + ["f32"]
 
 
-def batch_size(identity: Identity) -> int:
-    """Small batches stay in a core's cache. Tiny images need more, to repay each call."""
-    height, width = identity.options["crop"]
-    return min(max(100_000 // (height * width), 2), 64)
-
-
 def default_engine(folder: Path, streams: int, batch: int) -> OpenVinoEngine:
     """The fastest precision that agrees with float32. The verdict is cached for this CPU."""
     for precision in precisions():

@@ -5,8 +5,8 @@ from PIL import Image
 
 from .preprocessing import Preprocessing
 
-#: The least mean and the least single cosine with float32, for each fidelity.
-BOUNDS = {"default": (0.999, 0.99), "int8": (0.995, 0.95)}
+#: The default fidelity: the least mean cosine with float32, and the least for any one image.
+MEAN_COSINE, LEAST_COSINE = 0.999, 0.99
 
 
 def probe_pixels(preprocessing: Preprocessing) -> np.ndarray:
@@ -26,7 +26,6 @@ def cosines(features: np.ndarray, reference: np.ndarray) -> np.ndarray:
         return np.where((one == other).all(axis=1), 1, (one * other).sum(axis=1) / lengths)
 
 
-def agrees(features: np.ndarray, reference: np.ndarray, fidelity: str = "default") -> bool:
-    mean, least = BOUNDS[fidelity]
+def agrees(features: np.ndarray, reference: np.ndarray) -> bool:
     found = cosines(features, reference)
-    return bool(found.mean() >= mean and found.min() >= least)
+    return bool(found.mean() >= MEAN_COSINE and found.min() >= LEAST_COSINE)

@@ -1,0 +1,126 @@
+"""Serves one store's flows as deployments, and runs them one at a time."""
+
+import asyncio
+import hashlib
+import re
+import signal
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+import httpx
+from prefect import Flow
+from prefect.client.orchestration import PrefectClient, get_client
+from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
+from prefect.client.schemas.sorting import FlowRunSort
+from prefect.runner import Runner
+from prefect.states import Cancelled, Crashed
+from prefect.types.entrypoint import EntrypointType
+
+from ..errors import TypicaError
+from .describe import describe
+from .upkeep import prune
+
+Schedule = CronSchedule | IntervalSchedule
+
+_POLL_SECONDS = 2
+# A fixed start keeps an interval's times the same after a restart.
+_ANCHOR = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+def read_schedule(cron: str | None, interval: float | None, timezone: str) -> Schedule:
+    if (cron is None) == (interval is None):
+        raise TypicaError("Give one schedule: either --cron EXPR or --interval SECONDS.")
+    try:
+        if cron is not None:
+            return CronSchedule(cron=cron, timezone=timezone)
+        return IntervalSchedule(interval=timedelta(seconds=interval or 0), anchor_date=_ANCHOR)
+    except ValueError as error:
+        raise TypicaError(
+            f"{cron or interval!r} in the time zone {timezone!r} is not a schedule: give five cron "
+            'fields such as "0 2 * * *", and a zone such as Europe/Paris.'
+        ) from error
+
+
+async def serve_flows(
+    parameters: dict[str, Any], schedule: Schedule, own_server: bool, tell: Callable[[str], None]
+) -> None:
+    """Run until interrupted. `parameters` are those of `describe`."""
+    store = parameters["store"]
+    short = re.sub(r"\W+", "-", store.rpartition("/")[2])
+    name = f"{short}-{hashlib.sha256(store.encode()).hexdigest()[:6]}"
+    flows: list[tuple[Flow[..., Any], dict[str, Any]]] = [
+        (describe, parameters),
+        (prune, {"store": store}),
+    ]
+    runner = Runner(
+        name, query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=1, pause_on_shutdown=False
+    )
+    deployments = []
+    for flow, given in flows:
+        deployment = await flow.ato_deployment(
+            name,
+            schedules=[schedule] if flow is describe else [],
+            parameters={key: value for key, value in given.items() if value is not None},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        deployments.append(await runner.aadd_deployment(deployment))
+    async with get_client() as client:
+        if own_server:  # It stopped together with the last `serve`, so nothing can be running.
+            for run in await _runs(client, deployments, "RUNNING", "PENDING", "CANCELLING"):
+                crashed = Crashed(message="typica serve was stopped.")
+                await client.set_flow_run_state(run.id, crashed, force=True)
+        await _skip_missed_runs(client, deployments[0])
+        tell(f"Serving {', '.join(flow.name for flow, _ in flows)} as {name}. Ctrl-C stops.")
+        if threading.current_thread() is threading.main_thread():
+            # The runner's own way out, which first cancels the run in progress.
+            signal.signal(signal.SIGINT, runner.handle_sigterm)
+        watching = asyncio.create_task(_watch(client, deployments, tell))
+        try:
+            await runner.start()
+        finally:
+            watching.cancel()
+
+
+async def _watch(
+    client: PrefectClient, deployments: list[UUID], tell: Callable[[str], None]
+) -> None:
+    since, told = datetime.now(UTC), set()
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        try:
+            await _skip_missed_runs(client, deployments[0])
+            ended = await _runs(client, deployments, "COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+        except httpx.HTTPError:
+            continue  # The runner reports an API that stays away.
+        for run in ended:
+            if run.end_time and run.end_time > since and run.id not in told and run.state:
+                why = "" if run.state.is_completed() else f": {run.state.message}"
+                tell(f"{run.end_time:%Y-%m-%d %H:%M:%S} UTC {run.name}: {run.state.name}{why}")
+        told = {run.id for run in ended}
+
+
+async def _skip_missed_runs(client: PrefectClient, deployment: UUID) -> None:
+    """One run catches up with any number that fell due while another ran, or nothing served."""
+    due = await _runs(client, [deployment], "SCHEDULED", due=True)
+    for run in [run for run in due if run.auto_scheduled][1:]:
+        await client.set_flow_run_state(run.id, Cancelled(message="A later run covers this one."))
+
+
+async def _runs(
+    client: PrefectClient, deployments: list[UUID], *states: str, due: bool = False
+) -> list[FlowRun]:
+    """The latest first."""
+    wanted: dict[str, Any] = {"state": {"type": {"any_": states}}}
+    if due:
+        wanted["expected_start_time"] = {"before_": datetime.now(UTC)}
+    return await client.read_flow_runs(
+        deployment_filter=DeploymentFilter.model_validate({"id": {"any_": deployments}}),
+        flow_run_filter=FlowRunFilter.model_validate(wanted),
+        sort=FlowRunSort.EXPECTED_START_TIME_DESC,
+        limit=100,
+    )
