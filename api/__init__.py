@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .comparing import compare as compare
     from .explaining import explain as explain
     from .results import changes as changes
+    from .results import duplicates as duplicates
     from .results import export as export
     from .results import open_dataset as open_dataset
     from .results import open_table as open_table
@@ -22,12 +23,16 @@ if TYPE_CHECKING:
     from .serving import serve as serve
     from .upkeep import prune as prune
     from .upkeep import status as status
+    from .zeroshot import zeroshot_evaluate as zeroshot_evaluate
+    from .zeroshot import zeroshot_fit as zeroshot_fit
+    from .zeroshot import zeroshot_predict as zeroshot_predict
 
 # Name to module. A module must not share a name with a function, or importing it would hide that.
 _HOMES = {
     "changes": "results",
     "check": "checking",
     "compare": "comparing",
+    "duplicates": "results",
     "explain": "explaining",
     "export": "results",
     "open_dataset": "results",
@@ -40,6 +45,9 @@ _HOMES = {
     "serve": "serving",
     "similar": "searching",
     "status": "upkeep",
+    "zeroshot_evaluate": "zeroshot",
+    "zeroshot_fit": "zeroshot",
+    "zeroshot_predict": "zeroshot",
 }
 
 

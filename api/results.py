@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from ..errors import TypicaError
 from ..report.changes import Changes, changes_between
+from ..report.duplicates import as_rows, find_duplicates
 from ..storage.commits import TRAIN, Commit, Split
 from ..storage.exports import COLUMNS, export_split
-from ..storage.outputs import as_table, replacing, require_not_input, require_suffix
+from ..storage.outputs import as_table, replacing, require_not_input, require_suffix, write_csv
 from ..storage.store import Store
 
 if TYPE_CHECKING:
@@ -24,6 +25,14 @@ class Export:
     split: str
     rows: int
     columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class DuplicateCounts:
+    pairs: int
+    identical: int
+    across_splits: int
+    labels_differ: int
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,18 @@ def changes(store: Location) -> Changes:
     history = opened.history()
     current = next(history, None) or opened.latest()
     return changes_between(next(history, None), current)
+
+
+def duplicates(store: Location, output: Location | None = None) -> DuplicateCounts:
+    """Count the pairs of copies and near-copies, and list them all in `output`, a .csv file."""
+    commit = Store.open(os.fspath(store)).latest()
+    found = find_duplicates(commit)
+    if output:
+        require_suffix(output := os.fspath(output), ".csv")
+        require_not_input(output, commit)
+        write_csv(output, as_rows(commit, found))
+    kinds = found.identical, found.across_splits, found.labels_differ
+    return DuplicateCounts(len(found.pairs), *(int(kind.sum()) for kind in kinds))
 
 
 def open_dataset(store: Location, split: str = TRAIN) -> "xr.Dataset":

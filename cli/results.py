@@ -43,6 +43,20 @@ def changes(store: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("store")
+@click.option("-o", "--output", help="List every pair in this .csv file.")
+@json_option
+def duplicates(store: str, output: str | None, as_json: bool) -> None:
+    """Find copies and near-copies, also across splits."""
+    found = api.duplicates(store, output)
+    line = (
+        f"Pairs: {found.pairs:,}. Exact copies: {found.identical:,}. Across splits: "
+        f"{found.across_splits:,}. With two different labels: {found.labels_differ:,}."
+    )
+    show(found, [line, f"They are listed in {output}." if output else "-o lists them."], as_json)
+
+
+@click.command()
+@click.argument("store")
 @click.argument("image")
 @click.option("-o", "--picture", help="Also draw the explanation, to this .png.")
 @json_option

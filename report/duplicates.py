@@ -1,10 +1,12 @@
 """Copies and near-copies, within a split and across splits."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..storage.commits import TRAIN, Commit
+from ..storage.outputs import Columns
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,25 @@ def find_duplicates(commit: Commit) -> Duplicates:
     pairs = np.stack([np.r_[original[copies], twins[near]], np.r_[copies, original[near]]], axis=1)
     pairs, kept = np.unique(np.sort(pairs, axis=1), axis=0, return_index=True)
     identical = kept < len(copies)
-    closeness = np.r_[np.ones(len(copies)), similarity[near]][kept]
+    closeness = np.r_[np.ones(len(copies), np.float32), similarity[near]][kept]
     across = split_of[pairs[:, 0]] != split_of[pairs[:, 1]]
     differ = (labels[pairs[:, 0]] != labels[pairs[:, 1]]) & (labels[pairs] >= 0).all(axis=1)
     order = np.lexsort((-closeness, ~differ, ~across))
     return Duplicates(*(column[order] for column in (pairs, closeness, identical, across, differ)))
+
+
+def as_rows(commit: Commit, duplicates: Duplicates, step: int = 1 << 16) -> Iterator[Columns]:
+    """The pairs as blocks of a table."""
+    splits = commit.splits.values()
+    columns = {"split": np.repeat(np.array(list(commit.splits), "T"), [s.rows for s in splits])}
+    columns |= {name: np.concatenate([s.read(name) for s in splits]) for name in ("path", "label")}
+    for start in range(0, max(len(duplicates.pairs), 1), step):
+        block = slice(start, start + step)
+        yield {
+            prefix + name: values[duplicates.pairs[block, side]]
+            for side, prefix in enumerate(("", "other_"))
+            for name, values in columns.items()
+        } | {"similarity": duplicates.similarity[block], "identical": duplicates.identical[block]}
 
 
 def near_threshold(similarity: np.ndarray) -> float:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
@@ -13,7 +14,6 @@ from small_stores import Row, commit_rows, plain_jpeg, rows_of
 
 from typica import api
 from typica.errors import TypicaError
-from typica.report.duplicates import find_duplicates
 
 SCRIPT = "<script>alert(1)</script>"
 MARKUP = '"><img src=x onerror=alert(1)><!--<script>.jpg'
@@ -122,17 +122,16 @@ def test_duplicates_are_paired_once_and_leaks_come_first(tmp_path):
         "val": [twin("near.jpg", "resized"), replace(cats[1], path="twice.jpg", label="")],
         "train": [*cats, replace(cats[0], path="copy.jpg"), twin("original.jpg", "original")],
     }
-    commit = commit_rows(tmp_path, splits)
-    found = find_duplicates(commit)
-    paths = np.concatenate([split.read("path") for split in commit.splits.values()])
-    assert paths[found.pairs].tolist() == [
+    commit_rows(tmp_path / "store", splits)
+    counts = api.duplicates(tmp_path / "store", tmp_path / "pairs.csv")
+    found = pd.read_csv(tmp_path / "pairs.csv")
+    assert found[["path", "other_path"]].to_numpy().tolist() == [
         ["twice.jpg", "cat/1.jpg"],
         ["near.jpg", "original.jpg"],
         ["cat/0.jpg", "copy.jpg"],
     ]
     assert found.identical.tolist() == [True, False, True]
-    assert found.across_splits.tolist() == [True, True, False]
-    assert not found.labels_differ.any()
+    assert (counts.across_splits, counts.labels_differ) == (2, 0)
 
 
 def test_a_report_replaces_only_an_html_file(tmp_path):

@@ -43,10 +43,10 @@ function axis(values, from, to) {
 }
 
 function plane(group) {
-  const [width, height, left, bottom, size] = [540, 440, 44, 404, 32];
+  const [width, height, left, bottom, size] = [540, 450, 44, 414, 30];
   const all = [...group.points, ...group.images.map((image) => [image.z, image.d])];
   const x = axis([group.centre, ...all.map((point) => point[0])], left + size, width - size);
-  const y = axis(all.map((point) => point[1]), bottom - size, size / 2 + 2);
+  const y = axis(all.map((point) => point[1]), bottom - size - 2, size / 2 + 2);
   const label = (value) => String(Number(value.toPrecision(6)));
   const dot = (z, d, kind, ...children) =>
     svg("circle", { class: `dot ${kind}`, cx: x.at(z), cy: y.at(d), r: kind ? 3.5 : 2.4 }, children);
@@ -82,7 +82,7 @@ function plane(group) {
         "distance from the prototype"),
       group.points.map(([z, d, doubted]) => dot(z, d, doubted ? "doubt" : "")), dots, pictures,
       svg("path", { class: "prototype", d: `M${centre} ${bottom}l-5 -9h10z` }),
-      svg("text", { x: centre + 9, y: bottom - 2 }, "prototype")),
+      svg("text", { x: centre + (centre > width / 2 ? -60 : 9), y: bottom - 2 }, "prototype")),
     html("div", { class: "legend" },
       html("span", { class: "typical" }, "most typical"),
       html("span", { class: "atypical" }, "least typical"),
@@ -91,7 +91,7 @@ function plane(group) {
 }
 
 function signatures(group) {
-  const [left, span, gap, pitch] = [112, 206, 16, 46];
+  const [left, span, gap, pitch] = [104, 210, 16, 48];
   const rows = group.signatures.map(([title, values], row) => {
     const half = values.length / 2, step = span / half, base = 18 + row * pitch + pitch * 0.7;
     const bars = (kind, start, part) => [
@@ -103,7 +103,7 @@ function signatures(group) {
     return [svg("text", { y: base - 4 }, title),
       bars("typical", left, values.slice(0, half)), bars("atypical", left + span + gap, values.slice(half))];
   });
-  return html("div", {}, heading("Signatures", "the left half sums to the semantic value, the right to the distance"),
+  return html("div", {}, heading("Signatures", "the halves sum to the semantic value and the distance"),
     svg("svg", { viewBox: `0 0 540 ${34 + rows.length * pitch}`, role: "img", "aria-label": "Bar charts" },
       svg("text", { x: left + span / 2, y: 10, "text-anchor": "middle" }, "meaning"),
       svg("text", { x: left + span * 1.5 + gap, y: 10, "text-anchor": "middle" }, "difference"), rows));
