@@ -1,0 +1,145 @@
+"""The flow that measures zero-shot recognition: a stored model, or refits with classes held out."""
+
+from dataclasses import replace
+
+from prefect import flow
+from prefect.artifacts import create_markdown_artifact
+
+from ..errors import TypicaError
+from ..methods.hierarchy import Taxonomy
+from ..methods.zeroshot import ZeroShotModel
+from ..methods.zeroshot_metrics import Measurement, measure
+from ..methods.zeroshot_settings import Codebook, Method
+from ..report.recognition import Evaluation, Result, Trial, caveats, images_to_test
+from ..storage.arrays import Group
+from ..storage.commits import TRAIN
+from ..storage.selection import Selection, select
+from ..storage.zeroshot import model_group, read_model, write_model
+from ..tasks.zeroshot import classify
+from .artifacts import literal, table
+from .cluster import connect
+from .fanout import fan_out, stage
+from .progress import watched
+from .zeroshot import fit_model
+from .zeroshot_options import EvaluationPlan, plan_evaluation
+
+
+@flow(name="zeroshot-evaluate", flow_run_name="zeroshot evaluate {store}", persist_result=False)
+def evaluate(
+    store: str,
+    split: str | None = None,
+    held_out: list[int] | None = None,
+    seeds: int | None = None,
+    first_seed: int = 0,
+    hierarchy: str | None = None,
+    method: Method | None = None,
+    codebook: Codebook | None = None,
+    unlabelled: str | None = None,
+    trees: int | None = None,
+    leaves: int | None = None,
+    topics: int | None = None,
+    iterations: int | None = None,
+    pictures: str | None = None,
+    scheduler: str | None = None,
+) -> Evaluation:
+    """Measure the stored zero-shot model, or else refit it with some classes held out.
+
+    Args:
+        store: A store that a run has finished, as a path or URL.
+        split: The labelled split to test on. Empty is test, or another, or a fifth of train.
+        held_out: How many classes to hold out of each group, one sweep for each number. Empty
+            measures the stored model, unless seeds or a setting below is given: then it is 1.
+        seeds: How many random choices of held-out classes to average over. Empty is 5.
+        first_seed: The seed of the first choice.
+        hierarchy: As for fitting, like the settings that follow. Empty keeps the stored one.
+        method: The method to refit.
+        codebook: The labels that the forest's trees split on.
+        unlabelled: A split whose images, but never labels, refine the unseen classes.
+        trees: Trees in the forest.
+        leaves: Leaves of each tree.
+        topics: Topics of pLSA.
+        iterations: The most iterations of EM.
+        pictures: A folder for the first trial's confusion.png and topics.png.
+        scheduler: The address of a Dask scheduler. Empty starts a local cluster.
+    """
+    plan = plan_evaluation(dict(locals()))
+    trials: dict[int | None, list[Trial]] = {}
+    notes, files = [], []
+    with connect(scheduler, plan.store.url):
+        for turn, (q, seed) in enumerate(plan.trials or [(None, 0)]):
+            tested = (
+                _test_stored(plan, notes) if q is None else _test_held_out(plan, q, seed, notes)
+            )
+            trials.setdefault(q, []).append(Trial.of(*tested))
+            if pictures and not turn:
+                from ..report.zeroshot import write_pictures
+
+                files = write_pictures(pictures, *tested)
+    results = [Result.of(q, its_trials) for q, its_trials in trials.items()]
+    notes += caveats(plan.store.identity, plan.settings, plan.split.name)
+    transductive = bool(plan.settings.unlabelled)
+    evaluation = Evaluation(
+        plan.settings.method, plan.split.name, transductive, results, [*dict.fromkeys(notes)], files
+    )
+    _publish(evaluation)
+    return evaluation
+
+
+@stage("Evaluation")
+def measure_model(taxonomy: Taxonomy, group: Group, images: Selection) -> Measurement:
+    blocks = fan_out("Evaluation", classify, images.batches(), group)
+    return measure(blocks, len(images), len(taxonomy.classes), taxonomy.seen)
+
+
+def _test_stored(plan: EvaluationPlan, notes: list[str]) -> tuple[ZeroShotModel, Measurement]:
+    group = model_group(plan.commit)
+    model, _ = read_model(group)
+    images = _require_some(images_to_test(plan.split, model.taxonomy, notes))
+    return model, measure_model(model.taxonomy, group, images)
+
+
+def _test_held_out(
+    plan: EvaluationPlan, q: int, seed: int, notes: list[str]
+) -> tuple[ZeroShotModel, Measurement]:
+    """Refit everything but the features without `q` classes of each group, and test that."""
+    commit, splits = plan.commit, list(plan.commit.splits)
+    whole, found = plan.settings.check(commit.classes, splits)
+    hidden = whole.hold_out(q, seed)
+    if q and not hidden:
+        raise TypicaError(
+            "No class can be held out, since no group would keep a seen class beside two in all: "
+            "train on more classes, or put them in fewer groups."
+        )
+    settings = replace(plan.settings, unseen=hidden, seed=seed)
+    taxonomy, _ = settings.check(commit.classes, splits)
+    # Classes that truly lack training images stay out: they would only tie with held-out ones.
+    taxonomy = taxonomy.rearranged(range(taxonomy.seen), taxonomy.indices(hidden))
+
+    labelled, _ = select(commit.splits[TRAIN], taxonomy)
+    tested = labelled.labels >= taxonomy.seen
+    if plan.split.name == TRAIN:
+        tested |= labelled.fifth()
+        images = labelled[tested]
+    else:
+        images = _require_some(images_to_test(plan.split, taxonomy, found))
+    with plan.store.running() as run:
+        model, more = fit_model(commit, labelled[~tested], taxonomy, settings, run)
+        write_model(run, model, more)
+        notes += found + more
+        return model, measure_model(taxonomy, run, images)
+
+
+def _require_some(images: Selection) -> Selection:
+    if not len(images):
+        raise TypicaError(
+            f"No image in {images.split.name} is labelled with one of the model's classes: "
+            "name a labelled --split."
+        )
+    return images
+
+
+def _publish(evaluation: Evaluation) -> None:
+    if watched():
+        header, *rows = evaluation.table()
+        text = "\n\n".join([table(header, rows), *map(literal, evaluation.notes)])
+        create_markdown_artifact(text, "zero-shot-metrics", evaluation.title)

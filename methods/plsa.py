@@ -1,0 +1,199 @@
+"""Probabilistic latent semantic analysis by EM, as steps that work on any shard of a corpus.
+
+`counts` is a (document, word) array, dense or CSR. `topics` is p(w|z), of shape (word, topic).
+`mixtures` is p(z|d), of shape (document, topic). Everything is float32.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+Counts = np.ndarray | sparse.csr_array
+Point = TypeVar("Point")
+
+# Keeps every word possible, and products of two probabilities clear of slow denormal numbers.
+_FLOOR = np.float32(1e-15)
+# Above this share of non-zero counts, matrix products beat the sparse loop.
+_DENSE_FROM = 0.12
+# Dense documents are taken in blocks of this many counts, which stay in the processor's cache.
+_BLOCK = 2**16
+# The sparse loop is vectorised over this many topics at once, and slow on any left over.
+_LANES = 32
+_MOMENTUM = 0.9
+
+
+def fastest_form(counts: Counts) -> Counts:
+    """`counts` as float32, dense or CSR according to how full it is."""
+    compressed = isinstance(counts, sparse.csr_array)
+    filled = counts.nnz if compressed else np.count_nonzero(counts)
+    if filled < _DENSE_FROM * np.prod(counts.shape):
+        return sparse.csr_array(counts, dtype=np.float32)
+    return np.ascontiguousarray(counts.toarray() if compressed else counts, np.float32)
+
+
+def random_topics(words: int, topics: int, seed: int | None) -> np.ndarray:
+    """A random start for p(w|z)."""
+    return normalised(np.random.default_rng(seed).standard_exponential((words, topics), np.float32))
+
+
+def even_mixtures(documents: int, topics: int) -> np.ndarray:
+    """The start for p(z|d). It is not random, so that sharding cannot change the result."""
+    return np.full((documents, topics), 1 / topics, np.float32)
+
+
+def normalised(expected: np.ndarray) -> np.ndarray:
+    """The M step: p(w|z) from expected (word, topic) counts."""
+    return _distributions(expected + _FLOOR, axis=0)
+
+
+def em_step(
+    counts: Counts, mixtures: np.ndarray, topics: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """One EM iteration on one shard.
+
+    Returns the new mixtures, the expected (word, topic) counts, which add up across shards,
+    and the log-likelihood of the mixtures and topics that were given.
+    """
+    mixtures, ratios, likelihood = _improve(counts, mixtures, topics, steps=1, learning=True)
+    return mixtures, ratios * topics, likelihood
+
+
+def fold_in(counts: Counts, topics: np.ndarray, steps: int) -> np.ndarray:
+    """p(z|d) of new documents, by EM with the topics held fixed."""
+    mixtures = even_mixtures(np.shape(counts)[0], topics.shape[1])
+    return _improve(fastest_form(counts), mixtures, topics, steps, learning=False)[0]
+
+
+def leap(current: np.ndarray, previous: np.ndarray, momentum: float, axis: int) -> np.ndarray:
+    """Distributions carried further in the direction, as a ratio, in which they last moved."""
+    if not momentum:
+        return current
+    growth = np.clip(current / previous, 0.5, 2)
+    growth *= momentum
+    growth += 1 - momentum
+    growth *= current
+    return _distributions(growth, axis)
+
+
+def climb(
+    iterate: Callable[[Point, Point, float], tuple[Point, float]],
+    start: Point,
+    tolerance: float,
+    limit: int,
+) -> tuple[Point, list[float]]:
+    """EM with momentum, wherever the corpus lies. Returns the end point and the log-likelihoods.
+
+    `iterate(current, previous, momentum)` leaps and takes an EM step from there. A leap that
+    lowers the likelihood is thrown away, so it never falls. EM has converged when a step gains
+    less than `tolerance` of all the gains but the first, which only learns how common words are.
+    """
+    current = previous = start
+    history: list[float] = []
+    streak = 0
+    for _ in range(limit):
+        momentum = min(streak / (streak + 3), _MOMENTUM)
+        reached, likelihood = iterate(current, previous, momentum)
+        if momentum and likelihood < history[-1]:
+            streak = 0
+            continue
+        previous, current, streak = current, reached, streak + 1
+        history.append(likelihood)
+        if len(history) > 2 and likelihood - history[-2] <= tolerance * (likelihood - history[1]):
+            break
+    return current, history
+
+
+def fit(
+    counts: Counts, topics: np.ndarray, tolerance: float, limit: int
+) -> tuple[np.ndarray, np.ndarray, list[float]]:
+    """EM in one process from the start `topics`: the topics, mixtures and log-likelihoods."""
+    counts = fastest_form(counts)
+    Pair = tuple[np.ndarray, np.ndarray]
+
+    def iterate(current: Pair, previous: Pair, momentum: float) -> tuple[Pair, float]:
+        topics, mixtures = (leap(current[axis], previous[axis], momentum, axis) for axis in (0, 1))
+        mixtures, expected, likelihood = em_step(counts, mixtures, topics)
+        return (normalised(expected), mixtures), likelihood
+
+    start = topics, even_mixtures(np.shape(counts)[0], topics.shape[1])
+    (topics, mixtures), history = climb(iterate, start, tolerance, limit)
+    return topics, mixtures, history
+
+
+def _distributions(weights: np.ndarray, axis: int) -> np.ndarray:
+    """Scale `weights`, in place, to sum to 1 along `axis`."""
+    # A product with ones is several times faster than sum() along a short axis, and more exact
+    # along a long one.
+    ones = np.ones(weights.shape[axis], np.float32)
+    weights /= (weights @ ones)[:, None] if axis else ones @ weights
+    return np.maximum(weights, _FLOOR, out=weights)
+
+
+def _improve(
+    counts: Counts, mixtures: np.ndarray, topics: np.ndarray, steps: int, learning: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Better mixtures; if `learning`, also (n / p(w|d))' p(z|d) and the log-likelihood."""
+    if isinstance(counts, sparse.csr_array):
+        width = topics.shape[1]
+        mixtures, topics = (np.pad(a, [(0, 0), (0, -width % _LANES)]) for a in (mixtures, topics))
+        ratios = np.zeros(topics.shape if learning else (0, 0), np.float32)
+        rows = counts.indptr, counts.indices, counts.data
+        chances = _improve_sparse(*rows, mixtures, topics, steps, ratios)
+        likelihood = (counts.data * np.log(chances)).sum(dtype=np.float64)
+        return _distributions(mixtures[:, :width].copy(), 1), ratios[:, :width], float(likelihood)
+    mixtures, ratios, likelihood = mixtures.copy(), np.zeros_like(topics), 0.0
+    size, by_topic = max(128, _BLOCK // counts.shape[1]), np.ascontiguousarray(topics.T)
+    for start in range(0, len(counts), size):
+        block, mixture = counts[start : start + size], mixtures[start : start + size]
+        for _ in range(steps):
+            chance = mixture @ by_topic  # Eq. 4
+            if learning:
+                likelihood += np.vecdot(block, np.log(chance)).sum(dtype=np.float64)
+            ratio = np.divide(block, chance, out=chance)
+            if learning:
+                ratios += ratio.T @ mixture
+            mixture *= ratio @ topics
+            mixture += _FLOOR
+            _distributions(mixture, axis=1)
+    return mixtures, ratios, float(likelihood)
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _improve_sparse(
+    starts: np.ndarray,
+    words: np.ndarray,
+    counts: np.ndarray,
+    mixtures: np.ndarray,
+    topics: np.ndarray,
+    steps: int,
+    ratios: np.ndarray,
+) -> np.ndarray:
+    """Update `mixtures`, and `ratios` unless it is empty. Returns p(w|d) for each count."""
+    width = topics.shape[1]
+    chances, pull = np.empty(len(counts), np.float32), np.empty(width, np.float32)
+    for document in range(len(mixtures)):
+        mixture = mixtures[document]
+        for _ in range(steps):
+            for entry in range(starts[document], starts[document + 1]):
+                word, chance = np.uint32(words[entry]), np.float32(0)
+                for topic in range(width):
+                    chance += mixture[topic] * topics[word, topic]
+                chances[entry] = chance
+            pull[:] = 0
+            for entry in range(starts[document], starts[document + 1]):
+                word, ratio = np.uint32(words[entry]), counts[entry] / chances[entry]
+                for topic in range(width):
+                    pull[topic] += ratio * topics[word, topic]
+                if ratios.size:
+                    for topic in range(width):
+                        ratios[word, topic] += ratio * mixture[topic]
+            total = np.float32(0)
+            for topic in range(width):
+                pull[topic] = pull[topic] * mixture[topic] + _FLOOR
+                total += pull[topic]
+            for topic in range(width):
+                mixture[topic] = max(pull[topic] / total, _FLOOR)
+    return chances

@@ -1,0 +1,142 @@
+"""A zero-shot model's pictures, and its section of the report."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import PowerNorm
+
+from ..methods.zeroshot import ZeroShotModel
+from ..methods.zeroshot_metrics import Measurement, measure
+from ..storage.commits import Commit
+from ..storage.records import write_bytes
+from ..storage.selection import labelled_splits
+from ..storage.store import Store
+from ..storage.zeroshot import model_group, read_model
+from .figures import ATYPICAL, drawing
+from .recognition import FIGURE_NAMES, LEGEND, Fitted, caveats, images_to_test, percentages
+
+#: A picture with more classes than this shows the unseen ones and their relatives first.
+_MOST_CLASSES = 100
+#: The report is made in one process, so it measures an even sample of a split with more images.
+_MOST_IMAGES = 50_000
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    png: bytes
+
+
+@dataclass(frozen=True)
+class Section:
+    summary: str
+    notes: list[str]
+    tables: list[Table]
+    pictures: list[Picture]
+
+
+def section(commit: Commit) -> Section:
+    """The commit's zero-shot model, measured on each labelled split but `train`."""
+    model, notes = read_model(model_group(commit))
+    taxonomy = model.taxonomy
+    summary, *notes = Fitted.of(model, notes).lines()
+    rows, pictures = [], []
+    for split in labelled_splits(commit):
+        images = images_to_test(split, taxonomy, notes)
+        if not len(images):
+            continue
+        images = images[:: -(-len(images) // _MOST_IMAGES)]
+        blocks = ((model.probabilities(part.features()), part.labels) for part in images.batches())
+        found = measure(blocks, len(images), len(taxonomy.classes), taxonomy.seen)
+        rows.append([f"{split.name}, {len(images):,} images", *percentages(found.figures)])
+        rows.append(["chance", *percentages(found.chance)])
+        pictures.append(Picture(f"Confusion on {split.name}", confusion_picture(model, found)))
+    tables = [Table("Accuracy", ["Split", *FIGURE_NAMES], rows)] if rows else []
+    if rows:
+        notes += [LEGEND, *caveats(Store.open(commit.store).identity, model.settings, "")]
+    pictures.append(Picture("What each class is made of", topics_picture(model)))
+    return Section(summary, notes, tables, pictures)
+
+
+def write_pictures(folder: str, model: ZeroShotModel, found: Measurement) -> list[str]:
+    pictures = {"confusion": confusion_picture(model, found), "topics": topics_picture(model)}
+    files = {f"{folder.rstrip('/')}/{name}.png": png for name, png in pictures.items()}
+    for url, png in files.items():
+        write_bytes(url, png)
+    return list(files)
+
+
+def confusion_picture(model: ZeroShotModel, found: Measurement) -> bytes:
+    """Each true class's predictions when all classes compete."""
+    shown, sizes = _shown(model), found.confusion.sum(axis=1)
+    tested = shown[sizes[shown] > 0] if sizes[shown].any() else shown
+    shares = found.confusion[np.ix_(tested, shown)] / np.maximum(sizes[tested, None], 1)
+    return _heat_map(
+        model, shares, tested, shown, "true class", "predicted class", "share of images"
+    )
+
+
+def topics_picture(model: ZeroShotModel) -> bytes:
+    """Each class's topics; for `prototypes`, which has none, its likeness to the seen classes."""
+    taxonomy, shown = model.taxonomy, _shown(model)
+    if model.settings.method == "prototypes":
+        seen = shown[shown < taxonomy.seen]
+        likeness = np.maximum(model.signatures[shown] @ model.signatures[seen].T, 0)
+        return _heat_map(
+            model, likeness, shown, seen, "class", "seen class", "cosine of prototypes"
+        )
+    if model.settings.method == "paper":
+        return _heat_map(
+            model, model.signatures[shown], shown, None, "class", "topic", "in its set"
+        )
+    topics = np.vstack([model.means, taxonomy.kinship @ model.means])[shown]
+    used = np.argsort(-topics.max(axis=0), kind="stable")[:_MOST_CLASSES]
+    in_order = used[np.argsort(topics[:, used].argmax(axis=0), kind="stable")]
+    return _heat_map(model, topics[:, in_order], shown, None, "class", "topic", "p(topic | class)")
+
+
+def _shown(model: ZeroShotModel) -> np.ndarray:
+    """The classes to draw, group by group."""
+    taxonomy = model.taxonomy
+    families = [[index, *kin[:4]] for index, kin in enumerate(taxonomy.relatives, taxonomy.seen)]
+    wanted = [*(index for family in families for index in family), *range(taxonomy.seen)]
+    shown = np.sort(list(dict.fromkeys(wanted))[:_MOST_CLASSES])
+    return shown[np.argsort(taxonomy.membership[shown].argmax(axis=1), kind="stable")]
+
+
+def _heat_map(
+    model: ZeroShotModel,
+    values: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray | None,
+    *titles: str,
+) -> bytes:
+    """`rows`, and `columns` unless it is None, are classes. Titles: rows, columns, values."""
+    height, width = values.shape
+    cell, file = min(0.4, 10 / max(height, width)), io.BytesIO()
+    with drawing(file, 3.2 + cell * max(width, 6), 2 + cell * max(height, 4)) as figure:
+        axes = figure.subplots()
+        image = axes.imshow(values, cmap="Blues", norm=PowerNorm(0.6, 0, 1), aspect="auto")
+        figure.colorbar(image, label=titles[2], shrink=min(1, 12 / height) ** 0.5, aspect=25)
+        axes.set(ylabel=f"{titles[0]} (unseen in orange)", xlabel=titles[1], xticks=[])
+        _name_ticks(axes.yaxis, model, rows, size=min(9, 64 * cell))
+        if columns is not None:
+            _name_ticks(axes.xaxis, model, columns, size=min(9, 64 * cell), rotation=90)
+    return file.getvalue()
+
+
+def _name_ticks(axis: Any, model: ZeroShotModel, classes: np.ndarray, **style: Any) -> None:
+    names = [model.taxonomy.classes[index] for index in classes]
+    axis.set_ticks(range(len(names)), [n if len(n) < 24 else f"{n[:22]}…" for n in names], **style)
+    for label, index in zip(axis.get_ticklabels(), classes, strict=True):
+        if index >= model.taxonomy.seen:
+            label.set(color=ATYPICAL, weight="bold")
