@@ -1,12 +1,12 @@
-"""Small collections for the tests, in which every file's content is its own name."""
+"""Small collections in which each file's content is its own name, and ways to compare results."""
 
 import io
 import tarfile
 import zipfile
 
-import numpy as np
-from PIL import Image
+import xarray as xr
 
+from typica import api
 from typica.storage.sources.reading import read_items
 
 
@@ -49,12 +49,10 @@ def labels_by_content(listing):
     return dict(zip(contents, listing.items["label"], strict=True))
 
 
-def picture(seed, shade=0):
-    """A PNG of smooth noise. `shade` tilts its stripes, which makes it one of a class."""
-    noise = np.random.default_rng(seed).integers(0, 120, (8, 8, 3), np.uint8)
-    pixels = np.array(Image.fromarray(noise).resize((48, 48), Image.Resampling.BILINEAR))
-    y, x = np.mgrid[:48, :48]
-    pixels[np.sin(0.6 * (x * np.cos(shade) + y * np.sin(shade))) > 0] += 120
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG")
-    return buffer.getvalue()
+def assert_same_results(store, other):
+    """Both stores are whole and say the same of every image."""
+    status = api.status(store, verify=True)
+    assert (status.problems, status.splits) == ([], api.status(other).splits)
+    for split in status.splits:
+        ours, theirs = (api.open_dataset(place, split).load() for place in (store, other))
+        xr.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)

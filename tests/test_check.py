@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
-from collections_kit import picture
+from conftest import draw_shape
 
 from typica import api
 
@@ -12,8 +12,8 @@ def test_check_counts_classes_and_names_problems_without_heavy_imports(tmp_path)
     names = [*(f"train/cat/{n}.png" for n in range(5)), "train/Cat/1.png", "val/owl/1.png"]
     for seed, name in enumerate(names):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(picture(seed))
-    (tmp_path / "train/cat/cut.png").write_bytes(picture(9)[:500])
+        draw_shape("cross", seed).save(tmp_path / name)
+    (tmp_path / "train/cat/cut.png").write_bytes((tmp_path / names[0]).read_bytes()[:100])
     (tmp_path / ".DS_Store").touch()
     command = [sys.executable, "-X", "importtime", "-m", "typica.cli", "check", tmp_path, "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
