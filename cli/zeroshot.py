@@ -54,12 +54,19 @@ def zeroshot() -> None:
     multiple=True,
     help="Treat a class as unseen, even if it has training images. Repeat for more.",
 )
+@click.option(
+    "--unseen-list",
+    type=click.File(encoding="utf-8-sig", errors="replace"),
+    metavar="FILE",
+    help="More such classes, one a line.",
+)
 @click.option("--seed", default=0, show_default=True, help="For the forest, pLSA and calibration.")
-def fit(store: str, as_json: bool, method: Any, **options: Any) -> None:
+def fit(store: str, as_json: bool, method: Any, unseen_list: Any, **options: Any) -> None:
     """Fit a zero-shot model, which later runs keep up to date.
 
     A class in the hierarchy that has no training images is unseen.
     """
+    options["unseen"] += tuple(line.strip() for line in unseen_list or () if line.strip())
     result = api.zeroshot_fit(store, method=method or "prototypes", **options)
     show(result, result.lines(), as_json)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -37,7 +38,7 @@ def run_em(
 
     def iterate(current: Point, previous: Point, momentum: float) -> tuple[Point, float]:
         topics = plsa.leap(current.topics, previous.topics, momentum, axis=0)
-        checkpoint = scratch.child(f"em-{next(numbers)}").make()
+        checkpoint = scratch.child(f"em-{next(numbers)}")
         checkpoint.put("topics", topics, ["word", "topic"])
         mixtures = list(current.mixtures)
 
@@ -73,7 +74,9 @@ def sum_mixtures(point: Point, labels: Sequence[np.ndarray]) -> list[np.ndarray]
 def _submit(function: Callable[..., Any], *arguments: Any) -> Future:
     # Dask fails whatever was running on a worker that died, even a replay.
     if failed := [a for a in arguments if isinstance(a, Future) and a.status == "error"]:
-        cluster().retry(failed)
+        # The scheduler obeys, and then the client trips over earlier steps that it has let go of.
+        with suppress(KeyError):
+            cluster().retry(failed)
     return cluster().submit(function, *arguments, pure=False)
 
 

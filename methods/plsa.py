@@ -57,21 +57,24 @@ def em_step(
     Returns the new mixtures, the expected (word, topic) counts, which add up across shards,
     and the log-likelihood of the mixtures and topics that were given.
     """
-    mixtures, ratios, likelihood = _improve(counts, mixtures, topics, steps=1, learning=True)
+    mixtures = mixtures.copy()
+    ratios, likelihood = _improve(counts, mixtures, topics, steps=1, learning=True)
     return mixtures, ratios * topics, likelihood
 
 
 def fold_in(counts: Counts, topics: np.ndarray, steps: int) -> np.ndarray:
     """p(z|d) of new documents, by EM with the topics held fixed."""
     mixtures = even_mixtures(np.shape(counts)[0], topics.shape[1])
-    return _improve(fastest_form(counts), mixtures, topics, steps, learning=False)[0]
+    _improve(fastest_form(counts), mixtures, topics, steps, learning=False)
+    return mixtures
 
 
 def leap(current: np.ndarray, previous: np.ndarray, momentum: float, axis: int) -> np.ndarray:
     """Distributions carried further in the direction, as a ratio, in which they last moved."""
     if not momentum:
         return current
-    growth = np.clip(current / previous, 0.5, 2)
+    growth = current / previous
+    np.clip(growth, 0.5, 2, out=growth)
     growth *= momentum
     growth += 1 - momentum
     growth *= current
@@ -134,17 +137,17 @@ def _distributions(weights: np.ndarray, axis: int) -> np.ndarray:
 
 def _improve(
     counts: Counts, mixtures: np.ndarray, topics: np.ndarray, steps: int, learning: bool
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Better mixtures; if `learning`, also (n / p(w|d))' p(z|d) and the log-likelihood."""
+) -> tuple[np.ndarray, float]:
+    """Update `mixtures`. If `learning`, return (n / p(w|d))' p(z|d) and the log-likelihood."""
     if isinstance(counts, sparse.csr_array):
         width = topics.shape[1]
-        mixtures, topics = (np.pad(a, [(0, 0), (0, -width % _LANES)]) for a in (mixtures, topics))
+        topics = np.pad(topics, [(0, 0), (0, -width % _LANES)])
         ratios = np.zeros(topics.shape if learning else (0, 0), np.float32)
         rows = counts.indptr, counts.indices, counts.data
         chances = _improve_sparse(*rows, mixtures, topics, steps, ratios)
         likelihood = (counts.data * np.log(chances)).sum(dtype=np.float64)
-        return _distributions(mixtures[:, :width].copy(), 1), ratios[:, :width], float(likelihood)
-    mixtures, ratios, likelihood = mixtures.copy(), np.zeros_like(topics), 0.0
+        return ratios[:, :width], float(likelihood)
+    ratios, likelihood = np.zeros_like(topics), 0.0
     size, by_topic = max(128, _BLOCK // counts.shape[1]), np.ascontiguousarray(topics.T)
     for start in range(0, len(counts), size):
         block, mixture = counts[start : start + size], mixtures[start : start + size]
@@ -158,7 +161,7 @@ def _improve(
             mixture *= ratio @ topics
             mixture += _FLOOR
             _distributions(mixture, axis=1)
-    return mixtures, ratios, float(likelihood)
+    return ratios, float(likelihood)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -172,10 +175,12 @@ def _improve_sparse(
     ratios: np.ndarray,
 ) -> np.ndarray:
     """Update `mixtures`, and `ratios` unless it is empty. Returns p(w|d) for each count."""
-    width = topics.shape[1]
-    chances, pull = np.empty(len(counts), np.float32), np.empty(width, np.float32)
+    used, width = mixtures.shape[1], topics.shape[1]  # The topics are padded with zeros.
+    chances = np.empty(len(counts), np.float32)
+    mixture, pull = np.zeros(width, np.float32), np.empty(width, np.float32)
     for document in range(len(mixtures)):
-        mixture = mixtures[document]
+        for topic in range(used):
+            mixture[topic] = mixtures[document, topic]
         for _ in range(steps):
             for entry in range(starts[document], starts[document + 1]):
                 word, chance = np.uint32(words[entry]), np.float32(0)
@@ -191,9 +196,9 @@ def _improve_sparse(
                     for topic in range(width):
                         ratios[word, topic] += ratio * mixture[topic]
             total = np.float32(0)
-            for topic in range(width):
+            for topic in range(used):
                 pull[topic] = pull[topic] * mixture[topic] + _FLOOR
                 total += pull[topic]
-            for topic in range(width):
-                mixture[topic] = max(pull[topic] / total, _FLOOR)
+            for topic in range(used):
+                mixture[topic] = mixtures[document, topic] = max(pull[topic] / total, _FLOOR)
     return chances

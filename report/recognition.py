@@ -131,6 +131,8 @@ def images_to_test(split: Split, taxonomy: Taxonomy, notes: list[str]) -> Select
     present = {taxonomy.classes[index] for index in set(images.labels.tolist())}
     if absent := [name for name in taxonomy.unseen if name not in present]:
         notes.append(f"{split.name} has no images of the unseen {listed(absent)}.")
+    if len(absent) == len(taxonomy.unseen):
+        notes.append("To measure unseen classes, hold some out: `typica zeroshot evaluate -q 1`.")
     return images
 
 
