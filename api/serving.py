@@ -24,9 +24,7 @@ def serve(
     `options` are those of `run`. If no Prefect API is configured, a lasting server with its UI
     listens on `port` of loopback.
     """
-    from prefect import settings
-
-    from ..flows.runtime import configured_api, quiet, use_api
+    from ..flows.runtime import configured_api, quiet, ui_address, use_api
     from ..flows.services import local_server
     from ..flows.serving import read_schedule, serve_flows
     from ..flows.survey import flow_parameters, survey
@@ -40,8 +38,7 @@ def serve(
         server = None if configured_api() else stack.enter_context(local_server(port, lasting=True))
         stack.enter_context(use_api(server))
         stack.enter_context(quiet())
-        page = server.url.removesuffix("/api") if server else settings.PREFECT_UI_URL.value()
-        _tell(f"The Prefect UI is at {page}")
+        _tell(f"The Prefect UI is at {ui_address(server)}")
         asyncio.run(serve_flows(parameters, schedule, server is not None, _tell))
 
 

@@ -1,7 +1,6 @@
 """The collection as it is now, set against the store's last commit."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -55,9 +54,9 @@ class Comparison:
             guards.refuse_mass_removal(self.stored, described)
         return sorted([*self.listing.failures, *unread, *self.lost], key=lambda f: f.path)
 
-    def differs(self, settings: dict[str, Any], failures: list[Failure]) -> bool:
+    def differs(self, failures: list[Failure]) -> bool:
         """Whether a new commit would say anything that the last does not."""
-        if self.previous is None or self.stored is None or self.previous.settings != settings:
+        if self.previous is None or self.stored is None:
             return True
         keys = ["split", "path", "label", "stamp", "pack"]
         now = self.described()[keys]

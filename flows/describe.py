@@ -1,13 +1,12 @@
 """The main flow: from a collection to a commit that describes it."""
 
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from time import perf_counter
 
 from prefect import flow
 
 from ..storage.urls import absolute
-from ..tasks.choosing import pretrained_head, read_head_option
+from ..tasks.choosing import pretrained_head
 from ..vision.identity import Device, Precision
 from .artifacts import publish
 from .cluster import connect
@@ -17,6 +16,7 @@ from .gathering import gather_splits
 from .models import claim_store
 from .progress import timed
 from .scoring import score_collection
+from .settings import settle
 from .summary import RunSummary
 from .survey import survey
 from .tally import summarise
@@ -67,21 +67,25 @@ def describe(
         target = claim_store(store, found)
         link.require_reach(target.url)
         notes = [*found.listing.notes, *(verify_store(target) if verify else [])]
-
         state = compare_with_store(target, found.listing, source, split, verify, allow_removals)
-        stored = state.previous.settings if state.previous else {}
-        own_head = read_head_option(head) if head else stored.get("head", "auto")
-        settings = {"typica": version("typica"), "source": source, "head": own_head}
+        settings = settle(state, head, hierarchy, verify)
+        notes += settings.notes
 
         with target.running() as run:
-            extraction = extract_features(target, run, state, own_head)
+            extraction = extract_features(target, run, state, settings.head)
             failures = state.failures(extraction.problems)
             commit = state.previous
-            if verify or not commit or state.differs(settings, failures):
+            if not commit or verify or settings.changed or state.differs(failures):
                 draft = gather_splits(target, run, state)
-                notes += score_collection(draft, pretrained_head(target, draft.classes, own_head))
+                own_head = pretrained_head(target, draft.classes, settings.head)
+                notes += score_collection(draft, own_head)
+                if settings.zeroshot:
+                    from .zeroshot import fit_zeroshot  # Most runs need not import it.
+
+                    notes += fit_zeroshot(draft, settings.zeroshot, run.child("zeroshot"))
+                    draft = replace(draft, zeroshot=run.child("zeroshot"))
                 record = {"failed": len(failures), "failures": [asdict(f) for f in failures]}
-                commit = target.commit(replace(draft, settings=settings, summary=record))
+                commit = target.commit(replace(draft, settings=settings.record, summary=record))
     summary = summarise(target, commit, state, extraction, failures, notes, timings, start)
     publish(summary)
     return summary

@@ -38,6 +38,10 @@ def configured_api() -> str | None:
     return settings.get_current_settings().api.url
 
 
+def ui_address(server: Server | None) -> str:
+    return server.url.removesuffix("/api") if server else settings.PREFECT_UI_URL.value()
+
+
 @contextmanager
 def use_api(server: Server | None) -> Iterator[None]:
     """Point Prefect at a local server, if one is given, and wait until the API answers."""

@@ -23,7 +23,9 @@ from prefect.types.entrypoint import EntrypointType
 
 from ..errors import TypicaError
 from .describe import describe
+from .evaluation import evaluate
 from .upkeep import prune
+from .zeroshot import fit
 
 Schedule = CronSchedule | IntervalSchedule
 
@@ -53,8 +55,11 @@ async def serve_flows(
     store = parameters["store"]
     short = re.sub(r"\W+", "-", store.rpartition("/")[2])
     name = f"{short}-{hashlib.sha256(store.encode()).hexdigest()[:6]}"
+    on_cluster = {"store": store, "scheduler": parameters["scheduler"]}
     flows: list[tuple[Flow[..., Any], dict[str, Any]]] = [
         (describe, parameters),
+        (fit, on_cluster),
+        (evaluate, on_cluster),
         (prune, {"store": store}),
     ]
     runner = Runner(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import TypicaError
+from ..storage.hierarchy import read_hierarchy
 from ..storage.sources.listing import Listing, list_collection
 from ..storage.store import Store, require_writable
 from ..storage.urls import absolute
@@ -39,6 +40,8 @@ def survey(parameters: Mapping[str, Any]) -> Survey:
             f"and none of {', '.join(_RESERVED)}."
         )
     found = Store.find(store)
+    if parameters["hierarchy"]:
+        read_hierarchy(parameters["hierarchy"])
     require_writable(store)
     listing = list_collection(source, split=split, labels=labels, exclude=[store])
     model = (parameters[name] for name in ("model", "weights", "precision"))
