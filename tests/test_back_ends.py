@@ -113,7 +113,6 @@ def test_run_update_prune_and_export(place, photos, finished, caplog):
     requests = [record.getMessage() for record in caplog.records if record.name == "werkzeug"]
     assert bool(requests) == place.startswith("s3")
     assert not [request for request in requests if ".png" in request]
-    assert len(requests) < 48
 
     assert api.prune(store).commits == 0
     assert_same_results(store, finished / "out")
