@@ -50,7 +50,7 @@ class Connection:
                 time.sleep(0.02)
             address = (self.local.folder / "address").read_text()
         try:
-            client = PrefectDaskClient(address, set_as_default=False, timeout=15)
+            client = PrefectDaskClient(address, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             raise TypicaError(
                 f"The Dask scheduler at {address} does not answer ({error}): "

@@ -18,8 +18,6 @@ from pathlib import Path
 
 from ..errors import TypicaError
 
-_FOLDER = "TYPICA_CHILD_FOLDER"
-
 
 @dataclass(frozen=True)
 class Child:
@@ -39,7 +37,9 @@ def spawn(
     title: str, module: str, *args: object, env: Mapping[str, str], fds: Sequence[int] = ()
 ) -> Iterator[Child]:
     """Run a module of this package, which must call `hold`, until the block ends."""
-    with tempfile.TemporaryDirectory(prefix="typica-", ignore_cleanup_errors=True) as name:
+    # The child makes a Unix socket in its folder, and such a path has about 100 bytes at most.
+    parent = None if len(tempfile.gettempdir()) <= 50 else "/tmp"
+    with tempfile.TemporaryDirectory("", "typica-", parent, ignore_cleanup_errors=True) as name:
         folder = Path(name)
         with (folder / "log").open("wb") as log:
             process = subprocess.Popen(
@@ -47,7 +47,8 @@ def spawn(
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env={**env, _FOLDER: name},
+                # A killed child cannot tidy up, so its temporary files go where its log does.
+                env={**env, "TMPDIR": name},
                 pass_fds=fds,
                 start_new_session=True,
             )
@@ -61,7 +62,7 @@ def spawn(
 
 def hold() -> Path:
     """In the child: end this process group when the parent goes. Returns the child's folder."""
-    folder = Path(os.environ[_FOLDER])
+    folder = Path(os.environ["TMPDIR"])
 
     def watch() -> None:
         os.read(0, 1)

@@ -1,0 +1,142 @@
+"""What the machinery costs: small jobs, unchanged ones, small classes, more workers, slow storage.
+
+python benchmarks/overheads.py DATA [CASE ...]
+"""
+
+import argparse
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import fsspec
+import numpy as np
+from PIL import Image
+from timing import first_run, row, timed, typica, write_photographs
+
+from typica.vision.identity import DEFAULT_MODEL
+
+# Quick models make each overhead a larger share than it is with the default.
+QUICK, QUICKEST = "resnet18.a1_in1k", "mobilenetv3_large_100.ra_in1k"
+
+
+def commands(data, folder):
+    store, photos = folder / "out", write_photographs(data, folder / "in", 16, 2)
+    typica("run", photos, "--store", store)
+    image = next(photos.glob("*/*"))
+    for name, arguments in {"--help": [], "score": [store, image], "status": [store]}.items():
+        times = []
+        for _ in range(5):
+            start = time.perf_counter()
+            command = [sys.executable, "-m", "typica.cli", name, *arguments]
+            subprocess.run(command, check=True, capture_output=True)
+            times.append(time.perf_counter() - start)
+        row(f"typica {name}, median of five", f"{np.median(times):.2f} s", "", "")
+
+
+def small(data, folder):
+    first_run(write_photographs(data, folder / "warm", 4, 2))
+    photos = write_photographs(data, folder / "in", 200, 10)
+    ours = first_run(photos).seconds
+    loop = Path(__file__).with_name("torch_loop.py")
+    plain = timed(sys.executable, loop, photos, DEFAULT_MODEL, "plain").seconds
+    row("200 images; the plain script", f"{ours:.1f} s", f"{plain:.1f} s", f"{ours / plain:.2f}")
+
+
+def unchanged(data, folder, count=100_000):
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        (place := folder / "in" / f"class{number % 100}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(256, size=(8, 8), dtype="u1")).save(place / f"{number}.bmp")
+    arguments = "run", folder / "in", "--store", folder / "out", "--model", "phog:levels=1"
+    typica(*arguments)
+    # With server and cluster up and all imports done, as the target asks.
+    from typica import api
+    from typica.flows.services import local_services
+
+    with local_services():
+        for _ in range(2):
+            done = api.run(folder / "in", folder / "out")
+    assert (done.extracted, done.commit) == (0, 1)
+    start = time.perf_counter()
+    fsspec.filesystem("file").find(folder / "in", detail=True)
+    listing = time.perf_counter() - start
+    ratio = f"{done.seconds / listing:.2f}"
+    row("No change in 100,000 files; listing", f"{done.seconds:.2f} s", f"{listing:.2f} s", ratio)
+    row("The same, as a whole command", f"{typica(*arguments).seconds:.1f} s", "", "")
+
+
+def classes(data, folder):
+    first_run(write_photographs(data, folder / "warm", 4, 2), "--model", QUICKEST)
+    photos = write_photographs(data, folder / "few", 10_000, 10)
+    for path in photos.glob("*/*"):
+        (place := folder / "many" / f"class{int(path.stem) % 1000}").mkdir(
+            parents=True, exist_ok=True
+        )
+        os.link(path, place / path.name)
+    many, few = (
+        10_000 / first_run(folder / n, "--model", QUICKEST).seconds for n in ("many", "few")
+    )
+    row("1,000 classes of 10; 10 of 1,000", f"{many:.0f}/s", f"{few:.0f}/s", f"{many / few:.2f}")
+
+
+def workers(data, folder):
+    first_run(write_photographs(data, folder / "warm", 4, 2), "--model", QUICK)
+    photos = write_photographs(data, folder / "in", 1200, 10)
+    two, one = (
+        first_run(photos, "--model", QUICK, "--workers", n).stage("Features") for n in (2, 1)
+    )
+    row("Extraction: two workers; one", f"{two:.1f} s", f"{one:.1f} s", f"{one / two:.2f}")
+
+
+def s3(data, folder):
+    from moto.server import DomainDispatcherApplication, create_backend_app
+    from werkzeug.serving import make_server
+
+    app, delay = DomainDispatcherApplication(create_backend_app), 0
+
+    def slow(environ, start_response):
+        time.sleep(delay)
+        return app(environ, start_response)
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = make_server("127.0.0.1", 0, slow, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    os.environ.update(
+        AWS_ENDPOINT_URL=f"http://127.0.0.1:{server.port}",
+        AWS_ACCESS_KEY_ID="dummy",
+        AWS_SECRET_ACCESS_KEY="dummy",
+        AWS_EC2_METADATA_DISABLED="true",
+    )
+    first_run(write_photographs(data, folder / "warm", 4, 2))
+    photos = write_photographs(data, folder / "in", 600, 10)
+    fsspec.filesystem("s3").mkdir("bucket")
+    fsspec.filesystem("s3").put(f"{photos}/", "bucket/in", recursive=True)
+    delay = 0.03
+    remote, local = (600 / first_run(s).stage("Features") for s in ("s3://bucket/in", photos))
+    server.shutdown()
+    row(
+        "S3 with 30 ms a request; local",
+        f"{remote:.1f}/s",
+        f"{local:.1f}/s",
+        f"{remote / local:.2f}",
+    )
+
+
+def main():
+    cases = {case.__name__: case for case in (commands, small, unchanged, classes, workers, s3)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds imagenet-full-size/")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}; by default all")
+    options = parser.parse_args()
+    for name in options.cases or cases:
+        with tempfile.TemporaryDirectory() as folder:
+            cases[name](options.data, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

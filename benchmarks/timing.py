@@ -1,0 +1,75 @@
+"""Timing whole commands, and making collections to time them on."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from PIL import Image
+
+import typica.offline
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    #: Peak resident megabytes of the largest process, and of all together.
+    largest: float
+    together: float
+    result: dict
+
+    def stage(self, name):
+        return sum(t["seconds"] for t in self.result["timings"] if t["stage"] == name)
+
+
+def timed(*command, env=None):
+    """Run a command that prints JSON, and watch its whole family of processes."""
+    largest = together = 0
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=env)
+        while True:
+            with suppress(psutil.Error):
+                parent = psutil.Process(process.pid)
+                sizes = [p.memory_info().rss for p in [parent, *parent.children(recursive=True)]]
+                largest, together = max(largest, *sizes), max(together, sum(sizes))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+                break
+        seconds = time.perf_counter() - start
+        output.seek(0), errors.seek(0)
+        assert process.returncode == 0, errors.read().decode()
+        return Timed(seconds, largest / 1e6, together / 1e6, json.load(output))
+
+
+def typica(*arguments, env=None):
+    return timed(sys.executable, "-m", "typica.cli", *arguments, "--json", env=env)
+
+
+def first_run(source, *options, env=None):
+    """`typica run` into a new store. Fails unless every image went through the model."""
+    with tempfile.TemporaryDirectory() as folder:
+        done = typica("run", source, "--store", folder, *options, env=env)
+    assert done.result["extracted"] == done.result["images"], "the cache was timed"
+    return done
+
+
+def write_photographs(data, folder, count, classes):
+    """Full-size JPEGs that all differ: the data's photographs, less a few rows and columns."""
+    originals = sorted(Path(data, "imagenet-full-size").iterdir())
+    for number in range(count):
+        lap, which = divmod(number, len(originals))
+        image = Image.open(originals[which]).convert("RGB")
+        path = Path(folder, f"class{number % classes}", f"{number}.jpg")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        image.crop((*divmod(lap, 10), *image.size)).save(path, quality=92)
+    return folder
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,52 @@
+"""Starting programs as a user would, and ending exactly those."""
+
+import os
+import socket
+import subprocess
+import sysconfig
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+INJECTED = str(Path(__file__).with_name("injected"))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 200
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return found
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@contextmanager
+def started(program, *arguments, log, **env):
+    """Run one of the environment's commands, with its output in the file `log`."""
+    command = [Path(sysconfig.get_path("scripts"), program), *map(str, arguments)]
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command, stdout=output, stderr=output, env=os.environ | env, cwd=log.parent
+        )
+    with process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                parent = psutil.Process(process.pid)
+                for member in [parent, *parent.children(recursive=True)]:
+                    with suppress(psutil.NoSuchProcess):
+                        member.kill()

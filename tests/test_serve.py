@@ -1,0 +1,90 @@
+"""`typica serve` with its own lasting server, from the first scheduled run to a restart."""
+
+import signal
+from datetime import datetime
+from itertools import pairwise
+
+import httpx
+import psutil
+import pytest
+from conftest import draw_shape
+from processes_kit import INJECTED, alive, free_port, started, wait_for
+
+from typica import api
+from typica.errors import TypicaError
+
+
+@pytest.mark.timeout(600)
+def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_path):
+    port, log, store = free_port(), tmp_path / "log", tmp_path / "out"
+    command = ["typica", "serve", photos, "--store", store, "--model", "gist", "--workers", 1]
+    command += ["--interval", 5, "--port", port]
+    env = {"PREFECT_HOME": str(tmp_path / "home"), "PYTHONPATH": INJECTED}
+    server = httpx.Client(base_url=f"http://127.0.0.1:{port}/api", timeout=60)
+
+    def runs(*states):
+        wanted = {"flow_runs": {"state": {"type": {"any_": states}}}, "sort": "START_TIME_ASC"}
+        return [r for r in server.post("flow_runs/filter", json=wanted).json() if r["start_time"]]
+
+    def stories():
+        found = server.post("artifacts/filter", json={"sort": "CREATED_DESC"}).json()
+        return [artifact["data"] for artifact in found if artifact["key"] == "what-changed"]
+
+    with started(*command, log=log, **env) as serving:
+        wait_for(lambda: "Serving" in log.read_text() or serving.poll())
+        assert f"The Prefect UI is at http://127.0.0.1:{port}" in log.read_text()
+        assert "<html" in httpx.get(f"http://127.0.0.1:{port}", follow_redirects=True).text
+        assert server.get("health", headers={"Host": "rebound.example"}).status_code == 400
+        deployments = server.post("deployments/filter").json()
+        assert len(deployments) == 4
+        assert all(
+            field.get("description")
+            for deployment in deployments
+            for field in deployment["parameter_openapi_schema"]["properties"].values()
+        )
+
+        assert "Extracted 48 " in wait_for(stories)[0]
+        draw_shape("cross", 77).save(tmp_path / "new.png")
+        (tmp_path / "new.png").rename(photos / "train/cross/new.png")
+        wait_for(lambda: any("Extracted 1 " in s and "New: 1 image" in s for s in stories()))
+
+        (photos / "train/cross/.hold").touch()
+        draw_shape("cross", 78).save(photos / "train/cross/waits.png")
+        mark = wait_for(lambda: list(photos.glob("train/cross/.waiting-*")))[0]
+        worker, (running,) = psutil.Process(int(mark.name.split("-")[1])), runs("RUNNING")
+        photos.rename(tmp_path / "unmounted")
+        (photos / "train/cross").mkdir(parents=True)
+        (photos / "train/cross/.hold").touch()
+        cancel = {"state": {"type": "CANCELLING"}}
+        server.post(f"flow_runs/{running['id']}/set_state", json=cancel).raise_for_status()
+        wait_for(lambda: not alive(worker) and runs("CANCELLED"))
+        assert "holds no images" in wait_for(lambda: runs("FAILED"))[0]["state"]["message"]
+        times = [
+            [datetime.fromisoformat(run[edge]) for edge in ("start_time", "end_time")]
+            for run in runs("COMPLETED", "CANCELLED", "FAILED")
+        ]
+        assert all(earlier[1] <= later[0] for earlier, later in pairwise(times))
+
+        family = psutil.Process(serving.pid).children(recursive=True)
+        serving.send_signal(signal.SIGINT)
+        assert serving.wait(100) == 0
+        wait_for(lambda: not any(map(alive, family)))
+    assert "Traceback" not in log.read_text()
+    assert api.status(store).images == 49
+
+    with started(*command, log=log, **env) as serving:
+        wait_for(lambda: "Serving" in log.read_text() or serving.poll())
+        again = server.post("deployments/filter").json()
+        assert {d["id"] for d in again} == {d["id"] for d in deployments}
+        assert [s["active"] for d in again for s in d["schedules"]] == [True]
+        assert runs("COMPLETED")
+    server.close()
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [{}, {"cron": "nightly"}, {"cron": "0 2 * * *", "timezone": "Paris"}, {"interval": -1}],
+)
+def test_a_bad_schedule_is_refused(schedule, photos, tmp_path):
+    with pytest.raises(TypicaError, match="schedule"):
+        api.serve(photos, tmp_path / "out", **schedule)
