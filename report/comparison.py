@@ -102,13 +102,13 @@ def cluster_all(
 def table(results: list[Result]) -> list[str]:
     """The results for the most classes, as the lines of a Markdown table."""
     width = max(len(result.descriptor) for result in results)
-    rows = [("Descriptor", "Size", "H", "C", "V", "ARI", "AMI"), ("-" * width, *["----:"] * 6)]
+    rows = [("Descriptor", "Size", "H", "C", "V", "ARI", "AMI"), ("-" * width, *["-----:"] * 6)]
     rows += [
         (r.descriptor, str(r.size), *(f"{score:.3f}" for score in astuple(r.agreement)))
         for r in results
         if r.classes == results[-1].classes
     ]
     return [
-        f"| {name:{width}} | {' | '.join(f'{cell:>5}' for cell in cells)} |"
+        f"| {name:{width}} | {' | '.join(f'{cell:>6}' for cell in cells)} |"
         for name, *cells in rows
     ]

@@ -27,9 +27,9 @@ def find_duplicates(commit: Commit) -> Duplicates:
     splits = list(commit.splits.values())
     split_of = np.repeat(np.arange(len(splits)), [split.rows for split in splits])
     content = np.concatenate([split.keys() for split in splits])
-    labels, nearest, similarity = (
+    labels, predicted, nearest, similarity = (
         np.concatenate([split.read(column) for split in splits])
-        for column in ("class_index", "nearest", "nearest_similarity")
+        for column in ("class_index", "predicted_index", "nearest", "nearest_similarity")
     )
 
     # Equal bytes pair with their first occurrence, in whatever split.
@@ -39,8 +39,8 @@ def find_duplicates(commit: Commit) -> Duplicates:
 
     train_start = np.searchsorted(split_of, list(commit.splits).index(TRAIN))
     twins = original[np.maximum(nearest, 0) + train_start]
-    distinct = (nearest >= 0) & (twins != original)
-    near = np.flatnonzero(distinct & (similarity >= near_threshold(similarity[distinct])))
+    distinct = np.flatnonzero((nearest >= 0) & (twins != original))
+    near = distinct[_unusually_close(1 - similarity[distinct], predicted[distinct])]
 
     pairs = np.stack([np.r_[original[copies], twins[near]], np.r_[copies, original[near]]], axis=1)
     pairs, kept = np.unique(np.sort(pairs, axis=1), axis=0, return_index=True)
@@ -66,10 +66,14 @@ def as_rows(commit: Commit, duplicates: Duplicates, step: int = 1 << 16) -> Iter
         } | {"similarity": duplicates.similarity[block], "identical": duplicates.identical[block]}
 
 
-def near_threshold(similarity: np.ndarray) -> float:
-    """The cosine from which two images count as one picture, given each image's nearest.
+def _unusually_close(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Whether each image is so near its nearest, in cosine distance, that they are one picture.
 
-    It follows the collection, because under a weak model even unrelated images reach 0.97.
+    The limit follows the class: under LeNet all ones are closer than DINOv2 puts true copies.
+    It takes the upper quartile, which stays ordinary even if most of a class are copies.
     """
-    usual_gap = 1 - np.median(similarity) if len(similarity) else 0
-    return float(1 - np.clip(0.15 * usual_gap, 0.0005, 0.05))
+    order, limits = np.argsort(classes, kind="stable"), np.zeros_like(gaps)
+    for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+        if len(members):
+            limits[members] = 0.12 * np.quantile(gaps[members], 0.75)
+    return gaps <= np.clip(limits, 0.0005, 0.05)
