@@ -87,11 +87,9 @@ def main():
             with watching() as (peaks, cpu), local_services(), timed() as timings:
                 api.zeroshot_fit(f"{folder}/store", table, method=options.method)
             stages = ", ".join(f"{timing.stage} {timing.seconds:.0f}" for timing in timings)
-            print(
-                f"| {rows:,} | {time.perf_counter() - start:.0f} | {sum(cpu.values()) - before:.0f} "
-                f"| {max(peaks.values()) / 1e9:.2f} | {stages} |",
-                flush=True,
-            )
+            wall, used = time.perf_counter() - start, sum(cpu.values()) - before
+            peak = max(peaks.values()) / 1e9
+            print(f"| {rows:,} | {wall:.0f} | {used:.0f} | {peak:.2f} | {stages} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -121,6 +121,6 @@ def calibrate(rehearsals: Sequence[Evidence], taxonomy: Taxonomy) -> Calibration
         on_seen, on_unseen = credit[~unseen].sum(), share * credit[unseen].sum()
         return on_seen * on_unseen / (on_seen + on_unseen + 1e-12)
 
-    finite = lead[np.isfinite(lead)]
-    shift = max([0.0, *np.linspace(*np.quantile(finite, [0.01, 0.99]), 200)], key=harmonic_mean)
+    low, high = np.quantile(lead[np.isfinite(lead)], [0.01, 0.99])
+    shift = max([0.0, *np.linspace(low, high, 200)], key=harmonic_mean)
     return replace(fitted, offset=fitted.offset + float(shift) / fitted.sharpness)

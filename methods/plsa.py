@@ -5,7 +5,7 @@
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -13,6 +13,8 @@ from scipy import sparse
 
 Counts = np.ndarray | sparse.csr_array
 Point = TypeVar("Point")
+#: Topics and mixtures, so that each is normalised along the axis of its place.
+Pair = tuple[np.ndarray, np.ndarray]
 
 # Keeps every word possible, and products of two probabilities clear of slow denormal numbers.
 _FLOOR = np.float32(1e-15)
@@ -25,11 +27,16 @@ _LANES = 32
 _MOMENTUM = 0.9
 
 
+def size_of(counts: Counts) -> tuple[int, int]:
+    """Documents and words. SciPy's annotations allow a sparse array to have no shape."""
+    return cast(tuple[int, int], counts.shape)
+
+
 def fastest_form(counts: Counts) -> Counts:
     """`counts` as float32, dense or CSR according to how full it is."""
     compressed = isinstance(counts, sparse.csr_array)
     filled = counts.nnz if compressed else np.count_nonzero(counts)
-    if filled < _DENSE_FROM * np.prod(counts.shape):
+    if filled < _DENSE_FROM * np.prod(size_of(counts)):
         return sparse.csr_array(counts, dtype=np.float32)
     return np.ascontiguousarray(counts.toarray() if compressed else counts, np.float32)
 
@@ -64,7 +71,7 @@ def em_step(
 
 def fold_in(counts: Counts, topics: np.ndarray, steps: int) -> np.ndarray:
     """p(z|d) of new documents, by EM with the topics held fixed."""
-    mixtures = even_mixtures(np.shape(counts)[0], topics.shape[1])
+    mixtures = even_mixtures(size_of(counts)[0], topics.shape[1])
     _improve(fastest_form(counts), mixtures, topics, steps, learning=False)
     return mixtures
 
@@ -114,14 +121,13 @@ def fit(
 ) -> tuple[np.ndarray, np.ndarray, list[float]]:
     """EM in one process from the start `topics`: the topics, mixtures and log-likelihoods."""
     counts = fastest_form(counts)
-    Pair = tuple[np.ndarray, np.ndarray]
 
     def iterate(current: Pair, previous: Pair, momentum: float) -> tuple[Pair, float]:
         topics, mixtures = (leap(current[axis], previous[axis], momentum, axis) for axis in (0, 1))
         mixtures, expected, likelihood = em_step(counts, mixtures, topics)
         return (normalised(expected), mixtures), likelihood
 
-    start = topics, even_mixtures(np.shape(counts)[0], topics.shape[1])
+    start = topics, even_mixtures(size_of(counts)[0], topics.shape[1])
     (topics, mixtures), history = climb(iterate, start, tolerance, limit)
     return topics, mixtures, history
 

@@ -65,7 +65,7 @@ def first_topics(
 ) -> np.ndarray:
     """Where EM starts: at random for `paper`, and else from the words of each class."""
     seen, topics = taxonomy.seen, settings.recipe(taxonomy.seen).topics
-    noise = plsa.random_topics(np.shape(counts)[1], topics, settings.seed)
+    noise = plsa.random_topics(plsa.size_of(counts)[1], topics, settings.seed)
     if settings.method == "paper":
         return noise
     # With fewer topics than classes, classes of one group share; with more, the noise parts them.

@@ -83,7 +83,7 @@ class PLSA(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: None = None) -> Self:
         counts = self._counts(X, reset=True)
         seed = check_random_state(self.random_state).randint(2**31)
-        start = plsa.random_topics(np.shape(counts)[1], self.n_components, seed)
+        start = plsa.random_topics(plsa.size_of(counts)[1], self.n_components, seed)
         topics, _, self.log_likelihoods_ = plsa.fit(counts, start, self.tol, self.max_iter)
         self.components_, self.n_iter_ = topics.T, len(self.log_likelihoods_)
         return self

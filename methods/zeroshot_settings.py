@@ -1,7 +1,7 @@
 """Everything that decides a zero-shot model, apart from the collection."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
 
 from ..errors import TypicaError
@@ -92,4 +92,4 @@ class ZeroShotSettings:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "ZeroShotSettings":
-        return cls(**record | {"hierarchy": Hierarchy(**record["hierarchy"])})
+        return replace(cls(**record), hierarchy=Hierarchy(**record["hierarchy"]))

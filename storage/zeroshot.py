@@ -94,11 +94,10 @@ def read_model(group: Group) -> tuple[ZeroShotModel, list[str]]:
 
 def write_histograms(group: Group, counts: sparse.csr_array, rows: np.ndarray) -> None:
     """Store bag-of-words counts in CSR form, with the row of `train` that each belongs to."""
-    group.make({"words": np.shape(counts)[1]}).put("row", rows, ["image"])
+    group.make({"shape": counts.shape}).put("row", rows, ["image"])
     for name, dims in _CSR.items():
         group.put(name, getattr(counts, name), dims)
 
 
 def read_histograms(group: Group) -> sparse.csr_array:
-    data, indices, indptr = map(group.read, _CSR)
-    return sparse.csr_array((data, indices, indptr), (len(indptr) - 1, group.attrs["words"]))
+    return sparse.csr_array(tuple(map(group.read, _CSR)), tuple(group.attrs["shape"]))

@@ -44,7 +44,7 @@ def em_step(
     counts, known = shard.value(), _topics(checkpoint)
 
     def mixtures(kept: Resident[np.ndarray] | None) -> np.ndarray:
-        return kept.value() if kept else plsa.even_mixtures(np.shape(counts)[0], known.shape[1])
+        return kept.value() if kept else plsa.even_mixtures(plsa.size_of(counts)[0], known.shape[1])
 
     start = plsa.leap(mixtures(current), mixtures(previous), momentum, axis=1)
     reached, expected, likelihood = plsa.em_step(counts, start, known)

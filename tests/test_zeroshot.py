@@ -202,3 +202,23 @@ assert not {"prefect", "distributed", "sklearn", "numba", "matplotlib", "torch"}
     assert (new["predicted"], new["ties"], new["ties_unseen"]) == ("cross", [], ["oval", "star"])
     assert new["confidence"] == pytest.approx(stored["confidence"], abs=1e-4)
     assert [failure["path"] for failure in found["failures"]] == [str(tmp_path / "h.csv")]
+
+
+def test_a_run_fits_from_a_hierarchy_and_later_runs_refit_with_the_same_settings(
+    services, photos, tmp_path
+):
+    out, table = tmp_path / "out", tmp_path / "h.csv"
+    table.write_text("class,group\ncircle,shape\ncros,shape\nsquare,shape\nstar,shape")
+    with pytest.raises(TypicaError, match="'cros' looks like a misspelling"):
+        api.run(photos, out, model="phog:levels=1", hierarchy=table)
+    table.write_text(table.read_text().replace("cros", "cross"))
+    api.run(photos, out, model="phog:levels=1", hierarchy=table)
+    assert api.zeroshot_predict(out, split="val").predictions[0].predicted_unseen == "star"
+
+    api.zeroshot_fit(out, method="paper", codebook="jcofi", iterations=2)
+    table.unlink()
+    shutil.move(photos / "train/square", photos / "train/star")
+    api.run(photos, out)
+    model, _ = read_model(Store.open(str(out)).latest().zeroshot)
+    assert (model.settings.codebook, model.taxonomy.unseen) == ("jcofi", ("square",))
+    assert model.topic_model.sample_width == 20
