@@ -69,6 +69,9 @@ def main(device: str, workers: int) -> None:
             "distributed.worker.multiprocessing-method": "forkserver",
             "distributed.worker.profile.enabled": False,
             "distributed.admin.system-monitor.gil.enabled": False,
+            "distributed.admin.system-monitor.interval": "5s",
+            "distributed.admin.tick.interval": "500ms",
+            "distributed.worker.memory.monitor-interval": "5s",
             # `fan_out` retries the victims of a crash itself, one at a time.
             "distributed.scheduler.allowed-failures": 0,
         }

@@ -31,8 +31,6 @@ def _use_temporary_database(folder: Path) -> None:
     os.environ.update(
         PREFECT_HOME=str(folder),
         PREFECT_SERVER_DATABASE_CONNECTION_URL=f"sqlite+aiosqlite:///{database}",
-        PREFECT_SERVER_DATABASE_MIGRATE_ON_START="false",
-        PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
         PREFECT_SERVER_UI_ENABLED="false",
     )
     template = cached(f"prefect-{version('prefect')}", lambda new: _migrate(new, database))
@@ -58,7 +56,10 @@ def main(descriptor: int, lasting: bool) -> None:
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
     gc.freeze()
     gc.enable()
-    config = uvicorn.Config(app, log_level="warning", lifespan="on", timeout_keep_alive=60)
+    # The lifespan runs the services that feed the UI and the schedules. With neither, they would
+    # only take time from the workers.
+    lifespan = "on" if lasting else "off"
+    config = uvicorn.Config(app, log_level="warning", lifespan=lifespan, timeout_keep_alive=60)
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=descriptor)])
 
 

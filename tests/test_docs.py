@@ -1,8 +1,8 @@
 """The examples in the README and the docs run. Blocks marked `console` or `text` do not."""
 
 import re
-import shlex
 import shutil
+import subprocess
 
 import pytest
 from click.testing import CliRunner
@@ -26,8 +26,10 @@ def test_examples_run(page, finished, tmp_path, monkeypatch):
         if language == "python":
             exec(code, names)
             continue
-        for line in code.replace("\\\n", " ").splitlines():
-            program, *arguments = shlex.split(line, comments=True) or ["typica", "--help"]
+        for line in filter(None, code.replace("\\\n", " ").splitlines()):
+            # The shell expands the words, and this process runs them on the shared cluster.
+            words = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {line}"], text=True)
+            program, *arguments = words.split("\0")[:-1]
             assert program == "typica", line
             result = CliRunner().invoke(main, arguments, catch_exceptions=False)
             assert result.exit_code == 0, f"{line}\n{result.output}"
