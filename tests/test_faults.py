@@ -7,14 +7,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 import pytest
 from collections_kit import assert_same_results
 from conftest import draw_shape, write_photos
+from processes_kit import INJECTED, alive, wait_for
 
 from typica import api
 from typica.errors import DamagedStoreError, TypicaError
@@ -26,7 +25,7 @@ from typica.storage.store import Store
 def faulty_cluster(services):
     """A cluster of its own, whose workers suffer the faults in `injected/sitecustomize.py`."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("injected")), os.pathsep)
+        patch.setenv("PYTHONPATH", INJECTED, os.pathsep)
         with local_services(workers=3):
             group = running.get().cluster.process.pid
             yield
@@ -44,21 +43,6 @@ def clean(faulty_cluster, tmp_path_factory):
 
 def run(source, store, **options):
     return api.run(source, store, model="phog", **options)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 200
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.05)
-    return found
-
-
-def alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def with_gate(photos):

@@ -65,7 +65,7 @@ def list_collection(
     for column in ("split", "label", "origin"):
         used = items[column].cat.remove_unused_categories()
         items[column] = used.cat.reorder_categories(sorted(used.cat.categories))
-    items = items[_COLUMNS].sort_values(["split", "sequence", "path"], ignore_index=True)
+    items = items[_COLUMNS].sort_values(["split", "origin", "sequence", "path"], ignore_index=True)
     return Listing(items, kind, dict(remarks.ignored), remarks.failures, remarks.notes, groups)
 
 
