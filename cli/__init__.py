@@ -1,5 +1,6 @@
 """The typica command: parse, call one function of `typica.api`, print."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -41,6 +42,13 @@ class _Typica(click.Group):
             return super().invoke(ctx)
         except TypicaError as error:
             raise click.ClickException(printable(str(error))) from error
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("TYPICA_DEBUG"):
+                raise
+            reason = printable(f"{type(error).__name__}: {error}")
+            raise click.ClickException(f"{reason} (TYPICA_DEBUG=1 shows where.)") from error
 
 
 @click.group(cls=_Typica, context_settings={"help_option_names": ["-h", "--help"]})

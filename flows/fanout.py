@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 from distributed import Future, KilledWorker
+from httpx import HTTPError
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import get_client
@@ -165,5 +166,6 @@ def submit_visibly(visible: Task[..., Any], name: str, gpu: bool, **parameters: 
 def _mark_crashed(future: Future) -> None:
     """A Prefect task whose worker died would show as running for ever."""
     if task_run := getattr(future, "task_run_id", None):
-        with suppress(PrefectException), get_client(sync_client=True) as client:
+        # The server may never have heard of a task that died at once.
+        with suppress(PrefectException, HTTPError), get_client(sync_client=True) as client:
             client.set_task_run_state(task_run, Crashed(message="Its worker died."), force=True)
