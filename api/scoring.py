@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import TypicaError
 from ..methods.description import describe
 from ..methods.neighbours import search
-from ..methods.ranking import assess
+from ..methods.ranking import Images, assess
 from ..storage import prototypes as stored
 from ..storage.commits import Commit
 from ..storage.store import Store
@@ -83,7 +83,7 @@ def score_features(commit: Commit, features: np.ndarray, paths: Sequence[str]) -
     """Describe unlabelled rows of `features`, (n, feature), which the results call `paths`."""
     labels, names = np.full(len(features), -1), stored.class_names(commit)
     neighbours = search(features, *stored.read_index(commit))
-    verdicts = assess(stored.read_judge(commit), features, labels, None, neighbours)
+    verdicts = assess(stored.read_judge(commit), Images(features, labels, neighbours))
     model = stored.read_prototypes(commit.model), stored.read_reference(commit.model)
     columns = vars(describe(*model, features, labels, verdicts.predicted, verdicts.fit)) | {
         "path": np.array(paths),

@@ -2,16 +2,19 @@
 
 import os
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from ..errors import TypicaError
-from ..methods.neighbours import search
-from ..storage.commits import TRAIN, Commit
+from ..methods.neighbours import Neighbours, search, unit
+from ..methods.signature import normalise_halves
+from ..storage.commits import TRAIN, Commit, Split
 from ..storage.prototypes import read_index
 from ..storage.store import Store
 from .locating import Stored, locate, name_of
 from .models import Image
+from .scoring import score_features, stored_score
 
 #: One query can afford to search far more cells than each image of a run does.
 PROBES = 32
@@ -33,14 +36,26 @@ class Similar:
     matches: list[Match]
 
 
-def similar(store: str | os.PathLike[str], image: Image, *, count: int = 10) -> Similar:
-    """The `count` training images nearest to a file, or to a stored image, which is left out."""
+def similar(
+    store: str | os.PathLike[str],
+    image: Image,
+    *,
+    count: int = 10,
+    by: Literal["features", "signature"] = "features",
+) -> Similar:
+    """The `count` training images nearest to a file, or to a stored image, which is left out.
+
+    Features find what looks alike. Signatures favour images of the same predicted class.
+    """
+    if by not in ("features", "signature"):
+        raise TypicaError(f"Cannot search by {by!r}: choose features or signature.")
     if count < 1:
         raise TypicaError(f"Cannot list {count} images: ask for one or more.")
     opened = Store.open(os.fspath(store))
     commit = opened.latest()
     features, stored = locate(opened, commit, image)
-    return Similar(name_of(image), nearest_matches(commit, features, count, stored))
+    find = nearest_matches if by == "features" else _signature_matches
+    return Similar(name_of(image), find(commit, features, count, stored))
 
 
 def nearest_matches(
@@ -48,10 +63,27 @@ def nearest_matches(
 ) -> list[Match]:
     """The training images nearest to `features`, (1, feature), other than `stored` itself."""
     train = commit.splits[TRAIN]
-    own = np.array([stored.row]) if stored and stored.split.name == TRAIN else None
-    count = min(count, train.rows)
-    found = search(features, *read_index(commit), own_rows=own, count=count, probes=PROBES)
-    real = found.rows[0] >= 0
-    rows = found.rows[0, real]
-    columns = train.read("path", rows), train.read("label", rows), found.similarity[0, real], rows
+    found = search(features, *read_index(commit), count=min(count + 1, train.rows), probes=PROBES)
+    return _matches(train, found, count, stored)
+
+
+def _signature_matches(
+    commit: Commit, features: np.ndarray, count: int, stored: Stored | None
+) -> list[Match]:
+    train, step = commit.splits[TRAIN], 8 * commit.splits[TRAIN].chunk_rows
+    signature = (
+        stored_score(stored) if stored else score_features(commit, features, [""])[0]
+    ).signature
+    query = unit(normalise_halves(signature[None]))[0]
+    pieces = (train.read("signature", slice(at, at + step)) for at in range(0, train.rows, step))
+    cosines = np.concatenate([unit(normalise_halves(piece)) @ query for piece in pieces])
+    rows = np.argsort(-cosines, kind="stable")[None, : count + 1]
+    return _matches(train, Neighbours(rows, cosines[rows].clip(-1, 1)), count, stored)
+
+
+def _matches(train: Split, found: Neighbours, count: int, stored: Stored | None) -> list[Match]:
+    own = stored.row if stored and stored.split.name == TRAIN else -1
+    kept = np.flatnonzero(~np.isin(found.rows[0], [-1, own]))[:count]
+    rows = found.rows[0, kept]
+    columns = train.read("path", rows), train.read("label", rows), found.similarity[0, kept], rows
     return [Match(*match) for match in zip(*(column.tolist() for column in columns), strict=True)]

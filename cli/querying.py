@@ -1,5 +1,7 @@
 """Commands that ask a finished store about single images."""
 
+from typing import Literal
+
 import click
 
 from .. import api
@@ -31,12 +33,21 @@ def score(store: str, images: tuple[str, ...], as_json: bool) -> None:
 @click.argument("store")
 @click.argument("image")
 @click.option("-n", "--count", default=10, show_default=True, help="How many images to list.")
+@click.option(
+    "--by",
+    type=click.Choice(["features", "signature"]),
+    default="features",
+    show_default=True,
+    help="Features find what looks alike; signatures favour the same predicted class.",
+)
 @json_option
-def similar(store: str, image: str, count: int, as_json: bool) -> None:
+def similar(
+    store: str, image: str, count: int, by: Literal["features", "signature"], as_json: bool
+) -> None:
     """List the training images most like one image.
 
     IMAGE is a file, or the path of an image in the store, such as val/cat/1.jpg.
     """
-    result = api.similar(store, image, count=count)
+    result = api.similar(store, image, count=count, by=by)
     lines = [f"{m.similarity:.3f}  {m.path}  {m.label}".rstrip() for m in result.matches]
     show(result, lines, as_json)

@@ -9,11 +9,13 @@ from ..methods.description import Reference
 from ..methods.head import Head, sample_rows
 from ..methods.neighbours import CELL_SAMPLE, build_index, cell_count, fit_centroids
 from ..methods.prototypes import build_prototypes
-from ..methods.ranking import CALIBRATION_SAMPLE, calibrate
+from ..methods.ranking import Images, Witnesses, calibrate, calibration_size
 from ..storage import prototypes as stored
 from ..storage.commits import TRAIN, Commit, Split
 from ..tasks import scoring as tasks
 from .fanout import fan_out, stage
+
+PART_ROWS = 16_384
 
 
 def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None) -> list[str]:
@@ -25,31 +27,29 @@ def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None)
     commit = replace(commit, packs=(), settings={}, summary={})
     for split in commit.splits.values():
         tasks.declare_columns(split)
-    chosen = _choose_head(commit, head)
+    witnesses = _choose_heads(commit, head)
     _index_training_images(commit)
     _find_neighbours(commit)
-    typical = _build_prototypes(commit, chosen)
+    typical = _build_prototypes(commit, witnesses)
     _describe_images(commit)
     return _notes(commit, typical)
 
 
 @stage("Head")
-def _choose_head(commit: Commit, given: tuple[np.ndarray, np.ndarray] | None) -> Head:
+def _choose_heads(commit: Commit, given: tuple[np.ndarray, np.ndarray] | None) -> Witnesses:
     train = commit.splits[TRAIN]
+    labels = stored.read_labels(commit, train)
     if given is not None and commit.classes:
-        head = Head(*(np.asarray(array, np.float32) for array in given), folds=())
-    elif len(commit.classes) < 2:
-        head = heads.uniform_head(train.width)
-    else:
-        basis = None
-        if train.width > heads.MAX_DIRECTIONS:
-            basis = heads.principal_basis(_sample(train, heads.BASIS_SAMPLE))
-            commit.model.put("basis", basis, ["feature", "direction"])
-        shared = commit, basis is not None
-        statistics = fan_out("Class statistics", tasks.sum_classes, tasks.parts(train), *shared)
-        head = heads.fit_head(statistics, len(commit.classes), basis)
-    stored.write_head(commit.model, head)
-    return head
+        return Witnesses(Head(given[0].astype("f4"), given[1].astype("f4")), None, labels)
+    if len(commit.classes) < 2:
+        return Witnesses(heads.uniform_head(train.width), None, labels)
+    basis = None
+    if train.width > heads.MAX_DIRECTIONS:
+        basis = heads.principal_basis(_sample(train, heads.BASIS_SAMPLE))
+        commit.model.put("basis", basis, ["feature", "direction"])
+    parts = tasks.parts(train, PART_ROWS)
+    statistics = fan_out("Class statistics", tasks.sum_classes, parts, commit, basis is not None)
+    return Witnesses(*heads.fit_heads(statistics, len(commit.classes), basis), labels)
 
 
 @stage("Index")
@@ -58,7 +58,9 @@ def _index_training_images(commit: Commit) -> None:
     count = cell_count(train.rows)
     centroids = fit_centroids(_sample(train, CELL_SAMPLE * count), count)
     stored.write_centroids(commit.model, centroids)
-    cells = np.concatenate([*fan_out("Cells", tasks.assign_cells, tasks.parts(train), commit)])
+    cells = np.concatenate(
+        [*fan_out("Cells", tasks.assign_cells, tasks.parts(train, PART_ROWS), commit)]
+    )
     stored.write_index(commit.model, build_index(centroids, cells), train.chunk_rows)
     # Each task streams all of `train`, so few large ones are best. It holds half precision.
     entries = tasks.parts(train, train.rows + train.chunk_rows, 3 * tasks.PART_BYTES)
@@ -68,23 +70,21 @@ def _index_training_images(commit: Commit) -> None:
 @stage("Neighbours")
 def _find_neighbours(commit: Commit) -> None:
     # Each task streams much of the index, so they grow with it.
-    rows = max(commit.splits[TRAIN].rows // 8, tasks.PART_ROWS // 4)
+    rows = max(commit.splits[TRAIN].rows // 8, PART_ROWS // 4)
     list(fan_out("Neighbours", tasks.find_neighbours, _all_parts(commit, rows), commit))
 
 
 @stage("Prototypes")
-def _build_prototypes(commit: Commit, head: Head) -> np.ndarray:
+def _build_prototypes(commit: Commit, witnesses: Witnesses) -> np.ndarray:
     """Judge every label, and average the typical members. Returns their number in each class."""
-    train = commit.splits[TRAIN]
-    labels, keys = stored.read_labels(commit, train), train.keys()
-    labelled = np.flatnonzero(labels >= 0)
-    rows = labelled[sample_rows(keys[labelled], CALIBRATION_SAMPLE)]
-    sample = train.read("features", rows), labels[rows], keys[rows]
-    judge = calibrate(head, labels, *sample, stored.read_neighbours(train, rows))
-    stored.write_judge(commit.model, judge)
+    train, head, labels = commit.splits[TRAIN], witnesses.head, witnesses.labels
+    keys, labelled = train.keys(), np.flatnonzero(labels >= 0)
+    rows = labelled[sample_rows(keys[labelled], calibration_size(len(head.bias)))]
+    neighbours = stored.read_neighbours(train, rows)
+    sample = Images(train.read("features", rows), labels[rows], neighbours, keys[rows])
+    stored.write_judge(commit.model, calibrate(witnesses, sample))
 
-    parts = _all_parts(commit)
-    moments = fan_out("Prototypes", tasks.judge_labels, parts, commit, bool(head.folds))
+    moments = fan_out("Prototypes", tasks.judge_labels, _all_parts(commit, PART_ROWS), commit)
     prototypes, typical = build_prototypes(filter(None, moments), head.weights, head.bias)
     stored.write_prototypes(commit.model, prototypes, typical)
     stored.write_reference(commit.model, Reference.of(train.read("fit"), labels, len(typical)))
@@ -93,10 +93,10 @@ def _build_prototypes(commit: Commit, head: Head) -> np.ndarray:
 
 @stage("Scores")
 def _describe_images(commit: Commit) -> None:
-    list(fan_out("Scores", tasks.describe_images, _all_parts(commit), commit))
+    list(fan_out("Scores", tasks.describe_images, _all_parts(commit, PART_ROWS), commit))
 
 
-def _all_parts(commit: Commit, rows: int = tasks.PART_ROWS) -> list[tasks.Part]:
+def _all_parts(commit: Commit, rows: int) -> list[tasks.Part]:
     return [part for split in commit.splits.values() for part in tasks.parts(split, rows)]
 
 

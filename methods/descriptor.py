@@ -15,7 +15,7 @@ from . import neighbours as nearest
 from .description import Reference, describe
 from .head import Head, sample_rows
 from .prototypes import build_prototypes, member_moments
-from .ranking import CALIBRATION_SAMPLE, Verdicts, assess, calibrate
+from .ranking import Images, Verdicts, Witnesses, assess, calibrate, calibration_size
 
 
 class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -48,7 +48,7 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         keys = _content_keys(features) if keys is None else np.asarray(keys, np.uint64)
         check_consistent_length(features, keys)
-        head = self._choose_head(features, labels, keys)
+        head, matcher = self._choose_heads(features, labels, keys)
 
         count = nearest.cell_count(len(features))
         sample = features[sample_rows(keys, nearest.CELL_SAMPLE * count)]
@@ -58,10 +58,10 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.vectors_ = nearest.index_vectors(features[self.index_.order])
         neighbours = self._search(features, own_rows=np.arange(len(features)))
 
-        rows = sample_rows(keys, CALIBRATION_SAMPLE)
-        sample = features[rows], labels[rows], keys[rows], neighbours[rows]
-        self.judge_ = calibrate(head, labels, *sample)
-        verdicts = assess(self.judge_, features, labels, keys, neighbours)
+        images = Images(features, labels, neighbours, keys)
+        sample = images[sample_rows(keys, calibration_size(len(self.classes_)))]
+        self.judge_ = calibrate(Witnesses(head, matcher, labels), sample)
+        verdicts = assess(self.judge_, images)
         moments = member_moments(features, labels, verdicts.predicted)
         self.prototypes_, self.n_typical_ = build_prototypes([moments], head.weights, head.bias)
         self.reference_ = Reference.of(verdicts.fit, labels, len(self.classes_))
@@ -86,7 +86,7 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
             check_consistent_length(features, y)
             labels = pd.Index(self.classes_).get_indexer(pd.Index(np.asarray(y)))
         neighbours = self._search(features)
-        verdicts = assess(self.judge_, features, labels, None, neighbours)
+        verdicts = assess(self.judge_, Images(features, labels, neighbours))
         return self._table(features, labels, verdicts, neighbours)
 
     def __sklearn_tags__(self) -> Any:
@@ -102,9 +102,11 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._validate(X, reset=False)
 
     def _predict(self, features: np.ndarray) -> np.ndarray:
-        return self.judge_.head.logits(features).argmax(axis=1)
+        return self.judge_.witnesses.head.logits(features).argmax(axis=1)
 
-    def _choose_head(self, features: np.ndarray, labels: np.ndarray, keys: np.ndarray) -> Head:
+    def _choose_heads(
+        self, features: np.ndarray, labels: np.ndarray, keys: np.ndarray
+    ) -> tuple[Head, Head | None]:
         classes, width = shape = len(self.classes_), features.shape[1]
         if self.weights is not None:
             bias = np.zeros(classes) if self.bias is None else self.bias
@@ -114,15 +116,14 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
                     f"weights and bias must have the shapes {shape} and {(classes,)}, "
                     f"not {head.weights.shape} and {head.bias.shape}."
                 )
-            return head
+            return head, None
         if classes == 1:
-            return heads.uniform_head(width)
+            return heads.uniform_head(width), None
         basis = None
         if width > heads.MAX_DIRECTIONS:
             basis = heads.principal_basis(features[sample_rows(keys, heads.BASIS_SAMPLE)])
-        return heads.fit_head(
-            [heads.class_statistics(features, labels, keys, basis)], classes, basis
-        )
+        statistics = heads.class_statistics(features, labels, keys, basis)
+        return heads.fit_heads([statistics], classes, basis)
 
     def _search(
         self, features: np.ndarray, own_rows: np.ndarray | None = None

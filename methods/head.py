@@ -1,6 +1,6 @@
 """The linear head: shrinkage LDA, fitted from sums that add up over any partition of the rows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,17 +81,25 @@ def uniform_head(width: int) -> Head:
     return Head(np.full((1, width), 1 / width, np.float32), np.zeros(1, np.float32))
 
 
-def fit_head(parts: Iterable[Statistics], classes: int, basis: np.ndarray | None) -> Head:
-    """The full head and one for each fold, from the statistics of all training rows."""
+def fit_heads(
+    parts: Iterable[Statistics], classes: int, basis: np.ndarray | None
+) -> tuple[Head, Head]:
+    """The head, and a matcher that scores each class by the direction of its mean alone.
+
+    The matcher classifies a little worse, but few images or wrong labels disturb it less.
+    """
     counts, sums, gram = _total(parts, classes)
 
-    def fit(kept: np.ndarray, folds: tuple[Head, ...] = ()) -> Head:
+    def fit(rule: _Rule, kept: np.ndarray, folds: tuple[Head, ...] = ()) -> Head:
         totals = counts[:, kept].sum(axis=1), sums[:, kept].sum(axis=1), gram[kept].sum(axis=0)
-        weights, bias = (array.astype(np.float32) for array in _discriminant(*totals))
+        weights, bias = (array.astype(np.float32) for array in _centred(rule, *totals))
         return Head(weights if basis is None else weights @ basis.T, bias, folds)
 
-    every = np.arange(FOLDS)
-    return fit(every, tuple(fit(every != held_out) for held_out in every))
+    def with_folds(rule: _Rule) -> Head:
+        every = np.arange(FOLDS)
+        return fit(rule, every, tuple(fit(rule, every != held_out) for held_out in every))
+
+    return with_folds(_discriminant), with_folds(_directions)
 
 
 def _total(parts: Iterable[Statistics], classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -106,23 +114,46 @@ def _total(parts: Iterable[Statistics], classes: int) -> tuple[np.ndarray, np.nd
     return counts.reshape(classes, FOLDS), sums.reshape(classes, FOLDS, -1), gram
 
 
-def _discriminant(
-    counts: np.ndarray, sums: np.ndarray, gram: np.ndarray
+@dataclass(frozen=True)
+class _Classes:
+    """The classes that have rows: means as `offsets` from `centre`, and their pooled scatter."""
+
+    centre: np.ndarray
+    offsets: np.ndarray
+    scatter: np.ndarray
+    freedom: float
+
+
+_Rule = Callable[[_Classes], tuple[np.ndarray, np.ndarray]]
+
+
+def _centred(
+    rule: _Rule, counts: np.ndarray, sums: np.ndarray, gram: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """LDA with equal priors. Rows are centred across classes, since an offset would change d."""
-    seen, width = counts > 0, len(gram)
-    if seen.sum() < 2:
-        return np.zeros_like(sums), np.where(seen, 0, ABSENT)
-    means = sums / np.maximum(counts, 1)[:, None]
-    centre = means[seen].mean(axis=0)
-    offsets = np.where(seen[:, None], means - centre, 0)
-    freedom = counts.sum() - seen.sum()
-    covariance = (gram - sums.T @ means) / max(freedom, 1)
+    """Apply a rule, and centre its rows across classes, since a shared offset would change d."""
+    seen = counts > 0
+    weights, bias = np.zeros_like(sums), np.where(seen, 0, ABSENT)
+    if seen.sum() > 1:
+        means = sums[seen] / counts[seen, None]
+        centre, scatter = means.mean(axis=0), gram - sums[seen].T @ means
+        found = rule(_Classes(centre, means - centre, scatter, counts.sum() - seen.sum()))
+        weights[seen], bias[seen] = (array - array.mean(axis=0) for array in found)
+    return weights, bias
+
+
+def _discriminant(classes: _Classes) -> tuple[np.ndarray, np.ndarray]:
+    """LDA with equal priors, shrunk toward a sphere the more, the fewer rows there are."""
+    width, covariance = len(classes.centre), classes.scatter / max(classes.freedom, 1)
     # Classes of one image, or constant features, leave no spread within a class to divide by.
-    floor = 1e-3 * np.mean(offsets[seen] ** 2) + 1e-10 * np.mean(centre**2) + 1e-30
+    floor = 1e-3 * np.mean(classes.offsets**2) + 1e-10 * np.mean(classes.centre**2) + 1e-60
     variance = max(np.trace(covariance) / width, floor)
-    shrinkage = width / (width + freedom)
-    covariance = (1 - shrinkage) * covariance + max(shrinkage, 0.01) * variance * np.eye(width)
-    weights = np.linalg.solve(covariance, offsets.T).T
-    bias = -(weights * (centre + offsets / 2)).sum(axis=1)
-    return weights, np.where(seen, bias - bias[seen].mean(), ABSENT)
+    shrinkage = max(width / (width + classes.freedom), 0.01)
+    covariance = (1 - shrinkage) * covariance + shrinkage * variance * np.eye(width)
+    weights = np.linalg.solve(covariance, classes.offsets.T).T
+    return weights, -(weights * (classes.centre + classes.offsets / 2)).sum(axis=1)
+
+
+def _directions(classes: _Classes) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.linalg.norm(classes.offsets, axis=1, keepdims=True)
+    weights = classes.offsets / (lengths + 1e-6 * np.linalg.norm(classes.centre) + 1e-30)
+    return weights, -weights @ classes.centre

@@ -12,7 +12,8 @@ import numpy as np
 from .prototypes import group_moments
 
 NEIGHBOURS = 20
-EXACT_ROWS = 16_384  # also the most rows of one cell that are searched
+EXACT_ROWS = 16_384
+MOST_SEARCHED = 16_384  # rows of one cell, so that a mass of copies cannot make the cost quadratic
 CELL_ROWS = 1024
 CELL_SAMPLE = 40  # rows for each cell that k-means learns from
 PROBES = 4
@@ -112,7 +113,7 @@ def search(
     similarity = np.full(rows.shape, -np.inf, np.float32)
     for cell in np.flatnonzero((np.diff(asking.edges) > 0) & (np.diff(index.edges) > 0)):
         start, stop = index.edges[cell : cell + 2].tolist()
-        members = slice(start, min(stop, start + EXACT_ROWS))
+        members = slice(start, min(stop, start + MOST_SEARCHED))
         vectors = read_vectors(members).astype(np.float32)
         queries = asking.order[asking.edges[cell] : asking.edges[cell + 1]] // cells.shape[1]
         for batch in batches(len(queries), max(vectors.shape)):

@@ -1,4 +1,9 @@
-"""Typicality and suspicion, from the head's logits and the labels of an image's neighbours."""
+"""Typicality and suspicion, from several kinds of evidence for each class.
+
+The evidence is the head's logit, the closeness to the class's mean, and the labels of the nearest
+training images. None of it has seen the label under judgement. The collection itself decides how
+much each kind counts, so that strong and weak features are both served.
+"""
 
 from dataclasses import dataclass
 
@@ -8,16 +13,43 @@ from .description import own_class
 from .head import ABSENT, Head
 from .neighbours import Neighbours, batches
 
-CALIBRATION_SAMPLE = 8192
+VOTE_WIDTH = 0.1  # a neighbour that is this much less similar has 1/e of the vote
+VOTE_FLOOR = 0.03
+SAME_IMAGE = 0.999  # a neighbour this similar is a copy, and has no vote
+DENSITY_SHARE = 0.5
+REVIEW_ODDS = 5
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    """The head, the `matcher` that comes with a fitted one, and every training row's class."""
+
+    head: Head
+    matcher: Head | None
+    labels: np.ndarray
 
 
 @dataclass(frozen=True)
 class Judge:
-    """What judges an image: the head, the class of every training row, and how to weigh them."""
+    """`coefficients` weigh the kinds of evidence. `blend` weighs margin and density into a fit."""
 
-    head: Head
-    train_labels: np.ndarray
+    witnesses: Witnesses
     coefficients: np.ndarray
+    blend: np.ndarray
+
+
+@dataclass(frozen=True)
+class Images:
+    """Rows to judge. Label -1 is no label, and only training rows have `keys`."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    neighbours: Neighbours
+    keys: np.ndarray | None = None
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Images":
+        keys = None if self.keys is None else self.keys[rows]
+        return Images(self.features[rows], self.labels[rows], self.neighbours[rows], keys)
 
 
 @dataclass(frozen=True)
@@ -31,25 +63,132 @@ class Verdicts:
     fit: np.ndarray
 
 
-def calibrate(head, train_labels, features, labels, keys, neighbours) -> Judge:
-    return Judge(head, train_labels, np.array([0.1, 0.3]))
+def calibration_size(classes: int) -> int:
+    """How many labelled training rows `calibrate` should see."""
+    return min(8192, max(2_000_000 // classes, 256))
 
 
-def assess(judge: Judge, features, labels, keys, neighbours: Neighbours) -> Verdicts:
-    parts = []
-    for b in batches(len(features), max(judge.head.weights.shape)):
-        logits = judge.head.logits(features[b], None if keys is None else keys[b])
-        predicted = logits.argmax(axis=1)
-        rows = np.arange(len(logits))
-        own = own_class(labels[b], predicted)
-        score = logits * judge.coefficients[0]
-        for column in neighbours.rows[b].T:
-            voted = np.where(column >= 0, judge.train_labels[column], -1)
-            score[rows, voted] += judge.coefficients[1] * (voted >= 0)
-        p = np.exp(score - score.max(axis=1, keepdims=True))
-        p /= p.sum(axis=1, keepdims=True)
-        known = (labels[b] >= 0) & (logits[rows, own] > ABSENT / 2)
-        suspicion = np.where(known, 1 - p[rows, own], 0).astype(np.float32)
-        fit = neighbours.similarity[b].mean(axis=1) + p[rows, own].astype(np.float32)
-        parts.append((predicted, p.argmax(axis=1), suspicion, suspicion > 0.9, fit))
+def calibrate(witnesses: Witnesses, sample: Images) -> Judge:
+    """Weigh the evidence so that it best predicts the sample's labels, some of which are wrong."""
+    evidence, _, known = _evidence(witnesses, sample)
+    stacked = np.stack(evidence, dtype=np.float64)
+    stacked -= stacked.mean(axis=2, keepdims=True)
+    scales = np.array([_spread(kind) for kind in stacked])
+    standard = stacked[:, known] / scales[:, None, None]
+    coefficients = _fit_noisy_softmax(standard, sample.labels[known]) / scales
+    _, margin = _against_rivals(np.tensordot(coefficients, stacked, 1), sample.labels)
+    blend = 1 / _spread(margin), DENSITY_SHARE / _spread(_density(sample.neighbours))
+    return Judge(witnesses, coefficients.astype(np.float32), np.array(blend, np.float32))
+
+
+def assess(judge: Judge, images: Images) -> Verdicts:
+    """Judge every row. Suspicion is 0 where there is no label, or nothing to check it against."""
+    width = 4 * max(judge.witnesses.head.weights.shape)
+    parts = [_assess(judge, images[batch]) for batch in batches(len(images.labels), width)]
     return Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _assess(judge: Judge, images: Images) -> tuple[np.ndarray, ...]:
+    evidence, predicted, known = _evidence(judge.witnesses, images)
+    scores = np.einsum("k,knc->nc", judge.coefficients, evidence)
+    own = own_class(images.labels, predicted)
+    lead, margin = _against_rivals(scores, own)
+    suspicion = np.where(known, _sigmoid(-lead), 0)
+    # The more rivals there are, the more often one wins by luck.
+    review = known & (lead < -np.log(max(REVIEW_ODDS, scores.shape[1] / 2)))
+    fit = judge.blend[0] * margin + judge.blend[1] * _density(images.neighbours)
+    suggested = np.where(known & (lead < 0), scores.argmax(axis=1), own)
+    return predicted, suggested, suspicion, review, fit
+
+
+def _evidence(
+    witnesses: Witnesses, images: Images
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """Each kind of evidence as (n, class), the predicted classes, and which labels it can check."""
+    logits = witnesses.head.logits(images.features, images.keys)
+    rows, classes = np.arange(len(logits)), logits.shape[1]
+    known = (images.labels >= 0) & (logits[rows, images.labels] > ABSENT / 2) & (classes > 1)
+    evidence = [_absent_last(logits), _votes(images.neighbours, witnesses.labels, classes)]
+    if witnesses.matcher:
+        lengths = np.linalg.norm(images.features, axis=1, keepdims=True)
+        matches = _absent_last(witnesses.matcher.logits(images.features, images.keys))
+        evidence.append(matches / np.where(lengths > 0, lengths, np.inf))
+    return evidence, logits.argmax(axis=1), known
+
+
+def _absent_last(logits: np.ndarray) -> np.ndarray:
+    """A class that the row's fold holds entirely is unknown to its head, and ties for last."""
+    if logits.min() > ABSENT / 2:
+        return logits
+    return np.maximum(logits, np.where(logits > ABSENT / 2, logits, 0).min(axis=1, keepdims=True))
+
+
+def _votes(neighbours: Neighbours, labels: np.ndarray, classes: int) -> np.ndarray:
+    """The logarithm of each class's share of the neighbours' votes."""
+    voted = labels[neighbours.rows]
+    counted = (neighbours.rows >= 0) & (voted >= 0) & (neighbours.similarity < SAME_IMAGE)
+    weights = np.exp(neighbours.similarity / VOTE_WIDTH) * counted
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-20)
+    shares = np.full((len(voted), classes), VOTE_FLOOR, np.float32)
+    np.add.at(shares, (np.arange(len(voted))[:, None], voted), weights)
+    return np.log(shares)
+
+
+def _density(neighbours: Neighbours) -> np.ndarray:
+    """How near the neighbours are. It is low for an image that belongs to no class at all."""
+    counted = (neighbours.rows >= 0) & (neighbours.similarity < SAME_IMAGE)
+    total = (neighbours.similarity * counted).sum(axis=1)
+    count = counted.sum(axis=1, dtype=np.float32)
+    # With nothing but copies around it, an image is as crowded as can be.
+    return np.where(count > 0, total / np.maximum(count, 1), 1)
+
+
+def _against_rivals(scores: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The log odds of each row's own class against its best rival, and against all together."""
+    rows = np.arange(len(scores))
+    if scores.shape[1] == 1:
+        return np.zeros_like(scores[:, 0]), np.zeros_like(scores[:, 0])
+    rivals = scores.copy()
+    rivals[rows, own] = -np.inf
+    best = rivals.max(axis=1)
+    rivals -= best[:, None]
+    lead = scores[rows, own] - best
+    return lead, lead - np.log(np.exp(rivals, out=rivals).sum(axis=1))
+
+
+def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Coefficients for `evidence` (kind, n, class), if some share of the labels is random.
+
+    Without that share, plainly wrong labels would flatten the softmax. A weak prior keeps the
+    coefficients finite where classes are separable or the rows few.
+    """
+    from scipy.optimize import minimize
+
+    kinds, count, classes = evidence.shape
+    rows, prior = np.arange(count), np.r_[np.ones(kinds), -3]
+
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = np.tensordot(parameters[:-1], evidence, 1)
+        chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+        chances /= chances.sum(axis=1, keepdims=True)
+        noise = _sigmoid(parameters[-1])
+        honest = (1 - noise) * chances[rows, labels]
+        likelihood = honest + noise / classes
+        trust = honest / likelihood
+        excess = evidence[:, rows, labels] - np.einsum("knc,nc->kn", evidence, chances)
+        slope = np.r_[excess @ trust, (1 - trust - noise).sum()]
+        away = parameters - prior
+        return away @ away / 2 - np.log(likelihood).sum(), away - slope
+
+    bounds = [(0, None)] * kinds + [(-10, 2)]
+    return minimize(loss, prior, jac=True, bounds=bounds, tol=1e-12).x[:-1]
+
+
+def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
+def _spread(values: np.ndarray) -> float:
+    """The standard deviation, or 1 where there is none but rounding. Evidence has no units."""
+    spread = float(values.std())
+    return spread if spread > 1e-5 else 1

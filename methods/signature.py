@@ -42,8 +42,9 @@ def reduce(vectors: np.ndarray) -> np.ndarray:
     p, q, side = layout(width)
     grid = np.pad(vectors, ((0, 0), (0, p * q - width)))
     blocks = grid.reshape(n, p // side, side, q // side, side).swapaxes(2, 3)
-    membership = np.eye(BINS, dtype=vectors.dtype)[angle_bins(side).ravel()]
-    return (blocks.reshape(-1, side**2) @ membership).reshape(n, signature_length(width) // 2)
+    # Summed in float64, so that a row's result does not depend on its place in the batch.
+    sums = blocks.reshape(-1, side**2) @ np.eye(BINS)[angle_bins(side).ravel()]
+    return sums.reshape(n, signature_length(width) // 2).astype(vectors.dtype)
 
 
 def signatures(

@@ -8,7 +8,7 @@ from ..methods.description import Reference
 from ..methods.head import Head
 from ..methods.neighbours import Index, Neighbours, ReadVectors
 from ..methods.prototypes import Prototypes
-from ..methods.ranking import Judge
+from ..methods.ranking import Judge, Witnesses
 from .arrays import Group, Rows
 from .commits import TRAIN, Commit, Split
 
@@ -27,19 +27,20 @@ def read_labels(commit: Commit, split: Split, rows: Rows = slice(None)) -> np.nd
     return labels if commit.classes or split.name != TRAIN else np.zeros_like(labels)
 
 
-def write_head(model: Group, head: Head) -> None:
-    model.put("weights", head.weights, BY_CLASS)
-    model.put("bias", head.bias, ["class"])
+def _write_head(model: Group, head: Head, prefix: str = "") -> None:
+    model.put(f"{prefix}weights", head.weights, BY_CLASS)
+    model.put(f"{prefix}bias", head.bias, ["class"])
     if head.folds:
-        model.put("fold_weights", [fold.weights for fold in head.folds], ["fold", *BY_CLASS])
-        model.put("fold_bias", [fold.bias for fold in head.folds], ["fold", "class"])
+        model.put(f"{prefix}fold_weights", [f.weights for f in head.folds], ["fold", *BY_CLASS])
+        model.put(f"{prefix}fold_bias", [f.bias for f in head.folds], ["fold", "class"])
 
 
-def read_head(model: Group, with_folds: bool = False) -> Head:
-    folds = ()
-    if with_folds:
-        folds = tuple(map(Head, model.read("fold_weights"), model.read("fold_bias")))
-    return Head(model.read("weights"), model.read("bias"), folds)
+def _read_head(model: Group, with_folds: bool, prefix: str = "") -> Head:
+    weights, bias = model.read(f"{prefix}weights"), model.read(f"{prefix}bias")
+    if not with_folds:
+        return Head(weights, bias)
+    folds = map(Head, model.read(f"{prefix}fold_weights"), model.read(f"{prefix}fold_bias"))
+    return Head(weights, bias, tuple(folds))
 
 
 def write_prototypes(model: Group, prototypes: Prototypes, typical: np.ndarray) -> None:
@@ -53,16 +54,25 @@ def read_prototypes(model: Group) -> Prototypes:
 
 
 def write_judge(model: Group, judge: Judge) -> None:
-    model.put("ranking", judge.coefficients, ["coefficient"])
+    _write_head(model, judge.witnesses.head)
+    if judge.witnesses.matcher:
+        _write_head(model, judge.witnesses.matcher, "matcher_")
+    model.put("evidence_weights", judge.coefficients, ["evidence"])
+    model.put("fit_weights", judge.blend, ["fit_term"])
 
 
 def read_judge(commit: Commit, with_folds: bool = False) -> Judge:
+    """Only training rows need the folds."""
+    model, coefficients = commit.model, commit.model.read("evidence_weights")
+    fitted = len(coefficients) > 2  # the third kind of evidence is the matcher's
+    head = _read_head(model, fitted and with_folds)
+    matcher = _read_head(model, with_folds, "matcher_") if fitted else None
     # The bounds give every training row's class without a read.
     train = commit.splits[TRAIN]
     bounds = train.bounds if commit.classes else (0, train.rows)
     sizes = np.diff([*bounds, train.rows])
     labels = np.repeat([*range(len(bounds) - 1), -1], sizes)
-    return Judge(read_head(commit.model, with_folds), labels, commit.model.read("ranking"))
+    return Judge(Witnesses(head, matcher, labels), coefficients, model.read("fit_weights"))
 
 
 def write_reference(model: Group, reference: Reference) -> None:

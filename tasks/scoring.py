@@ -8,12 +8,11 @@ from ..methods.description import describe
 from ..methods.head import Statistics, class_statistics
 from ..methods.neighbours import NEIGHBOURS, index_vectors, nearest_cells, search
 from ..methods.prototypes import Moments, member_moments
-from ..methods.ranking import assess
+from ..methods.ranking import Images, assess
 from ..methods.signature import signature_length
 from ..storage import prototypes as stored
 from ..storage.commits import TRAIN, Commit, Split
 
-PART_ROWS = 16_384
 PART_BYTES = 256 << 20
 
 
@@ -32,7 +31,7 @@ class Part:
             self.split.group.write(name, self.rows.start, values)
 
 
-def parts(split: Split, rows: int = PART_ROWS, max_bytes: int = PART_BYTES) -> list[Part]:
+def parts(split: Split, rows: int, max_bytes: int = PART_BYTES) -> list[Part]:
     """Parts of about `rows` rows, or fewer if their features would pass `max_bytes`."""
     rows = min(rows, max_bytes // (4 * split.width))
     step = max(round(rows / split.chunk_rows), 1) * split.chunk_rows
@@ -89,17 +88,13 @@ def find_neighbours(part: Part, commit: Commit) -> None:
     )
 
 
-def judge_labels(part: Part, commit: Commit, fitted: bool) -> Moments | None:
+def judge_labels(part: Part, commit: Commit) -> Moments | None:
     """Write the verdicts. For training rows, return what their prototypes need."""
     training = part.split.name == TRAIN
     features, labels = part.read("features"), stored.read_labels(commit, part.split, part.rows)
-    verdicts = assess(
-        stored.read_judge(commit, with_folds=fitted and training),
-        features,
-        labels,
-        part.split.keys(part.rows) if training else None,
-        stored.read_neighbours(part.split, part.rows),
-    )
+    keys = part.split.keys(part.rows) if training else None
+    images = Images(features, labels, stored.read_neighbours(part.split, part.rows), keys)
+    verdicts = assess(stored.read_judge(commit, with_folds=training), images)
     names = stored.class_names(commit)
     part.write(
         predicted=names[verdicts.predicted],

@@ -2,13 +2,12 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from typica.methods.prototypes import Prototypes
 from typica.methods.signature import angle_bins, layout, normalise_halves, signature_length
 
-quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 cases = given(width=st.integers(1, 2100), seed=st.integers(0, 2**32 - 1))
 
 
@@ -58,7 +57,6 @@ def test_bins_and_sizes_are_the_papers():
     assert [signature_length(width) for width in sizes] == [256, 128, 128, 32]
 
 
-@quick
 @cases
 def test_halves_sum_to_the_semantic_value_and_the_distance(width, seed):
     """Properties 1 and 2."""
@@ -73,7 +71,6 @@ def test_halves_sum_to_the_semantic_value_and_the_distance(width, seed):
         np.testing.assert_allclose(found, distance)
 
 
-@quick
 @cases
 def test_one_form_describes_object_prototype_and_category(width, seed):
     """Property 3."""
@@ -88,7 +85,6 @@ def test_one_form_describes_object_prototype_and_category(width, seed):
     np.testing.assert_allclose(category[:, half:], one_deviation_away[:, half:], atol=1e-9)
 
 
-@quick
 @cases
 def test_object_distance_is_a_metric_that_bounds_the_plane(width, seed):
     prototypes, a, classes = random_case(width, seed)
