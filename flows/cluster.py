@@ -10,7 +10,9 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
+from distributed import Security
 from prefect.context import SettingsContext, get_settings_context
+from prefect.settings import Settings, get_current_settings
 from prefect_dask.client import PrefectDaskClient
 
 from ..errors import TypicaError
@@ -43,15 +45,22 @@ class Connection:
 
     @cached_property
     def client(self) -> PrefectDaskClient:
-        address = self.scheduler
+        address, security = self.scheduler, None
         if self.local:
             while not (self.local.folder / "address").exists():
                 self.local.require_alive()
                 time.sleep(0.02)
             address = (self.local.folder / "address").read_text()
+            certificate, key = (str(self.local.folder / name) for name in ("certificate", "key"))
+            security = Security(
+                require_encryption=True,
+                tls_ca_file=certificate,
+                tls_client_cert=certificate,
+                tls_client_key=key,
+            )
         try:
-            client = PrefectDaskClient(address, set_as_default=False)
-        except (OSError, ValueError, TypeError) as error:
+            client = PrefectDaskClient(address, set_as_default=False, security=security)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise TypicaError(
                 f"The Dask scheduler at {address} does not answer ({error}): "
                 "check --scheduler and Dask's TLS settings."
@@ -116,19 +125,20 @@ class Connection:
         for address, theirs in ask(installed).items() if self.scheduler else ():
             if theirs != ours:
                 raise refuse(address, f"has typica version {theirs}: install {ours} there")
-        context = get_settings_context() if self.scheduler else None
+        # Tasks take the flow's Prefect settings with them, so those are the ones to try.
+        settings = get_current_settings() if self.scheduler else None
         cuda = self.gpu_workers() if self.device == "cuda" else []
-        for address, problem in ask(_problem, self.urls, context, cuda).items():
+        for address, problem in ask(_problem, self.urls, settings, cuda).items():
             if problem:
                 raise refuse(address, str(problem))
 
 
 async def _problem(
-    urls: Sequence[str], context: SettingsContext | None, cuda: list[str], dask_worker: Any
+    urls: Sequence[str], settings: Settings | None, cuda: list[str], dask_worker: Any
 ) -> str | None:
     def look() -> str | None:
-        if context:
-            with SettingsContext(profile=context.profile, settings=context.settings):
+        if settings:
+            with SettingsContext(profile=get_settings_context().profile, settings=settings):
                 if problem := api_problem():
                     return f"finds that the Prefect API {problem}"
         return worker_problem(urls, dask_worker.address in cuda)

@@ -38,9 +38,14 @@ def _worker_options(device: str, workers: int) -> list[dict[str, Any]]:
 
 
 async def _serve(folder: Path, device: str, workers: int) -> None:
-    from distributed import Nanny, Scheduler
+    from distributed import Nanny, Scheduler, Security
 
+    # Whoever reaches a Dask port can run code there, and loopback is open to every local user.
+    security = Security.temporary()
+    (folder / "certificate").write_text(security.tls_ca_file)
+    (folder / "key").write_text(security.tls_client_key)
     common: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    common |= {"protocol": "tls", "security": security}
     scheduler = await Scheduler(port=0, dashboard=False, **common)
     await asyncio.gather(
         *(
