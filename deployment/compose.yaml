@@ -23,7 +23,7 @@ x-gpu-worker: &gpu-worker
   profiles: [gpu]
   gpus: all
   command: >-
-    dask worker tls://scheduler:8786 --nthreads 1 --resources GPU=1
+    dask worker tls://scheduler:8786 --nthreads 2 --resources GPU=1
     --interface eth0 --dashboard-address 127.0.0.1:0
 
 services:

@@ -52,7 +52,7 @@ spec:
       containers:
         - name: worker
           image: registry.example.org/typica:0.1.0
-          args: [dask, worker, --nthreads, "1", --resources, GPU=1, --name, $(DASK_WORKER_NAME),
+          args: [dask, worker, --nthreads, "2", --resources, GPU=1, --name, $(DASK_WORKER_NAME),
                  --interface, eth0, --dashboard-address, "127.0.0.1:0"]
           env:
             - { name: DASK_SCHEDULER_ADDRESS, value: "tls://typica-scheduler:8786" }
