@@ -59,21 +59,22 @@ def finish(driver):
 
 
 def results(store):
-    """All that the last commit says, having read every chunk; None before the first commit."""
+    """All that the last commit says, having read every chunk; nothing before the first one."""
     if not Store.find(str(store)):
-        return None
+        return {}
     status = api.status(store, verify=True)
     assert status.whole, status.problems
-    return {split: api.open_dataset(store, split).load() for split in status.splits} or None
+    return {split: api.open_dataset(store, split).load() for split in status.splits}
 
 
-def same(ours, theirs):
-    if not (ours and theirs):
-        return ours is theirs
-    with contextlib.suppress(AssertionError):
-        xr.testing.assert_allclose(*map(xr.DataTree.from_dict, (ours, theirs)), 1e-4, 1e-5)
-        return True
-    return False
+def difference(ours, theirs):
+    """How two results differ beyond rounding; empty if they do not."""
+    try:
+        trees = (xr.DataTree.from_dict(splits) for splits in (ours, theirs))
+        xr.testing.assert_allclose(*trees, rtol=1e-4, atol=1e-5)
+    except AssertionError as error:
+        return str(error) or "different"
+    return ""
 
 
 def running(processes):
@@ -112,10 +113,13 @@ def trial(source, store, victim, moment, rng, old, new):
         assert time.monotonic() < deadline, f"processes were left behind: {remaining}"
         time.sleep(0.05)
     left = results(store)
-    finished = same(left, new)
-    assert finished or (victim == "driver" and same(left, old)), "a commit is neither old nor new"
+    finished = not difference(left, new)
+    if not finished:
+        assert victim == "driver", difference(left, new)
+        assert not difference(left, old), f"Neither old nor new: {difference(left, old)}"
     extracted = finish(start(source, store))["extracted"]
-    assert same(results(store), new), "the repeated run differs from an undisturbed one"
+    wrong = difference(results(store), new)
+    assert not wrong, f"The repeated run differs from an undisturbed one: {wrong}"
     return ("new commit" if finished else "old commit" if old else "no commit"), extracted
 
 
@@ -143,7 +147,7 @@ def main():
             if not first:
                 shutil.copytree(base, store)
             moment = rng.uniform(0, length)
-            if outcome := trial(source, store, victim, moment, rng, None if first else old, new):
+            if outcome := trial(source, store, victim, moment, rng, {} if first else old, new):
                 kills += 1
                 kind = "first " if first else "update"
                 row = f"{kills:4}  {victim}  {kind}  {moment:6.1f}  {outcome[0]:10}  {outcome[1]:,}"
