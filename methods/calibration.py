@@ -53,20 +53,27 @@ def rehearsal(taxonomy: Taxonomy, labels: np.ndarray, fold: int, seed: int) -> R
     """Hold out one relative of each unseen class, another in every fold. `labels` are sorted."""
     rng = np.random.default_rng(seed)
     members = taxonomy.membership[: taxonomy.seen]
-    left, held = members.sum(axis=0), []
+    left, held = members.sum(axis=0), {}
     for twin in np.unique(taxonomy.twins[taxonomy.seen :]):
         for candidate in np.roll(rng.permutation(taxonomy.relatives[twin - taxonomy.seen]), -fold):
             spare = len(held) < min(taxonomy.seen - 2, taxonomy.seen / 2)
             if spare and candidate not in held and (left[members[candidate]] > 1).all():
-                held.append(candidate)
+                held[candidate] = twin
                 left -= members[candidate]
                 break
     kept = [index for index in range(taxonomy.seen) if index not in held]
+    like = taxonomy.like.copy()
+    for stand_in, twin in held.items():
+        # A class that is like a few others scores far higher than one that has only its group, so
+        # its stand-in must be like as many.
+        closeness = 2 * like[twin, kept] + (members[kept] @ members[stand_in])
+        closest = np.argsort(-closeness, kind="stable")[: like[twin, : taxonomy.seen].sum()]
+        like[stand_in] = np.isin(np.arange(len(like)), np.array(kept)[closest])
     place = np.arange(len(labels)) - np.searchsorted(labels, labels)
     in_fold = (place % FOLDS == fold) & (np.bincount(labels)[labels] > 1)
     renumbered = np.argsort([*kept, *held])[labels]
     tested = in_fold | (renumbered >= len(kept))
-    return Rehearsal(taxonomy.rearranged(kept, held), renumbered, tested)
+    return Rehearsal(replace(taxonomy, like=like).rearranged(kept, held), renumbered, tested)
 
 
 def evidence(played: Rehearsal, scores: np.ndarray) -> Evidence:

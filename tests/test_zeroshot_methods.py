@@ -92,6 +92,15 @@ def test_rehearsals_hold_out_each_relative_in_turn_and_test_each_image():
     assert np.any([each.tested for each in played], axis=0).all()
 
 
+def test_a_stand_in_is_like_as_many_classes_as_the_unseen_one():
+    groups = {name: ["all"] for name in [*SEEN, "new"]}
+    taxonomy, _ = match(Hierarchy(groups, {"new": ["b0", "b1"]}), SEEN)
+    played = rehearsal(taxonomy, np.arange(120) // 10, fold=0, seed=0).taxonomy
+    (relatives,) = played.relatives
+    assert len(relatives) == 2
+    assert {"b0", "b1"} < {*played.unseen, *(played.classes[index] for index in relatives)}
+
+
 @pytest.mark.parametrize("options", [{}, {"extra": TEST}, {"method": "paper", "topics": 30}])
 def test_unseen_classes_with_the_same_relatives_tie_exactly(options):
     model = fitted([name for name in SEEN if name != "a2"], **options)
