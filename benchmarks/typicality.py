@@ -1,4 +1,7 @@
-"""Typicality against CIFAR-10H's human agreement, and planted outliers from CIFAR-100."""
+"""Typicality against CIFAR-10H's human agreement, and planted outliers from CIFAR-100.
+
+Settings were chosen on the first 3,000 rows of cifar10/test, so the second half is shown apart.
+"""
 
 import numpy as np
 from rated_sets import load, parse_options, print_table

@@ -16,7 +16,7 @@ from .neighbours import Neighbours, batches
 VOTE_WIDTH = 0.1  # a neighbour that is this much less similar has 1/e of the vote
 VOTE_FLOOR = 0.03
 SAME_IMAGE = 0.999  # a neighbour this similar is a copy, and has no vote
-DENSITY_SHARE = 0.5
+SIGN_SHARES = 1, 0.6, 0.2, 2  # of the first four `_signs` in a fit
 REVIEW_ODDS = 5
 
 
@@ -31,7 +31,10 @@ class Witnesses:
 
 @dataclass(frozen=True)
 class Judge:
-    """`coefficients` weigh the kinds of evidence. `blend` weighs margin and density into a fit."""
+    """`coefficients` weigh the kinds of evidence.
+
+    `blend` holds the mean, spread and share of each sign of typicality, (3, sign).
+    """
 
     witnesses: Witnesses
     coefficients: np.ndarray
@@ -76,9 +79,13 @@ def calibrate(witnesses: Witnesses, sample: Images) -> Judge:
     scales = np.array([_spread(kind) for kind in stacked])
     standard = stacked[:, known] / scales[:, None, None]
     coefficients = _fit_noisy_softmax(standard, sample.labels[known]) / scales
-    _, margin = _against_rivals(np.tensordot(coefficients, stacked, 1), sample.labels)
-    blend = 1 / _spread(margin), DENSITY_SHARE / _spread(_density(sample.neighbours))
-    return Judge(witnesses, coefficients.astype(np.float32), np.array(blend, np.float32))
+    signs = _signs(np.tensordot(coefficients, stacked, 1), evidence, sample.labels, sample)
+    centres, spreads = signs.mean(axis=1), np.array([_spread(sign) for sign in signs])
+    margin, _, _, _, length = (signs - centres[:, None]) / spreads[:, None]
+    # Some networks answer a clear image with a longer vector. It counts as far as that shows here.
+    shares = [*SIGN_SHARES, max(np.mean(margin * length), 0)]
+    blend = np.array([centres, spreads, shares], np.float32)
+    return Judge(witnesses, coefficients.astype(np.float32), blend)
 
 
 def assess(judge: Judge, images: Images) -> Verdicts:
@@ -92,11 +99,11 @@ def _assess(judge: Judge, images: Images) -> tuple[np.ndarray, ...]:
     evidence, predicted, known = _evidence(judge.witnesses, images)
     scores = np.einsum("k,knc->nc", judge.coefficients, evidence)
     own = own_class(images.labels, predicted)
-    lead, margin = _against_rivals(scores, own)
+    lead, _ = _against_rivals(scores, own)
     suspicion = np.where(known, _sigmoid(-lead), 0)
     # The more rivals there are, the more often one wins by luck.
     review = known & (lead < -np.log(max(REVIEW_ODDS, scores.shape[1] / 2)))
-    fit = judge.blend[0] * margin + judge.blend[1] * _density(images.neighbours)
+    fit = _fit(_signs(scores, evidence, own, images), judge.blend)
     suggested = np.where(known & (lead < 0), scores.argmax(axis=1), own)
     return predicted, suggested, suspicion, review, fit
 
@@ -132,6 +139,26 @@ def _votes(neighbours: Neighbours, labels: np.ndarray, classes: int) -> np.ndarr
     shares = np.full((len(voted), classes), VOTE_FLOOR, np.float32)
     np.add.at(shares, (np.arange(len(voted))[:, None], voted), weights)
     return np.log(shares)
+
+
+def _signs(
+    scores: np.ndarray, evidence: list[np.ndarray], own: np.ndarray, images: Images
+) -> np.ndarray:
+    """The signs of typicality, (sign, n): margin, lead in direction, density, logit, length."""
+    _, margin = _against_rivals(scores, own)
+    lead = _against_rivals(evidence[2], own)[0] if len(evidence) > 2 else np.zeros_like(margin)
+    length = np.log(np.linalg.norm(images.features, axis=1) + 1e-30)
+    logit = evidence[0][np.arange(len(own)), own] * (scores.shape[1] > 1)
+    return np.array([margin, lead, _density(images.neighbours), logit, length])
+
+
+def _fit(signs: np.ndarray, blend: np.ndarray) -> np.ndarray:
+    centres, spreads, shares = blend
+    # Capped, so that no freak value of one sign makes an image typical.
+    standard = np.minimum((signs.T - centres) / spreads, 3)
+    # An outlier may beat its rivals by luck, yet have a low logit. Only a low one counts.
+    standard[:, 3] = np.minimum(standard[:, 3] + 1.5, 0)
+    return (standard * shares).sum(axis=1)
 
 
 def _density(neighbours: Neighbours) -> np.ndarray:

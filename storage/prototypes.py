@@ -58,7 +58,7 @@ def write_judge(model: Group, judge: Judge) -> None:
     if judge.witnesses.matcher:
         _write_head(model, judge.witnesses.matcher, "matcher_")
     model.put("evidence_weights", judge.coefficients, ["evidence"])
-    model.put("fit_weights", judge.blend, ["fit_term"])
+    model.put("fit_weights", judge.blend, ["statistic", "sign"])
 
 
 def read_judge(commit: Commit, with_folds: bool = False) -> Judge:
