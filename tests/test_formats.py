@@ -30,7 +30,7 @@ def assert_as_written(table, example, split):
 def test_typica_reads_all_of_it(example):
     store = Store.open(str(example / "store"))
     status = api.status(store.url, verify=True)
-    assert (status.whole, status.zeroshot, status.splits) == (True, True, {"train": 9, "val": 3})
+    assert (status.whole, status.zeroshot, status.splits) == (True, True, {"train": 6, "val": 3})
     for name, split in store.latest().splits.items():
         assert_as_written(api.open_table(store.url, name), example, name)
         thumbnails = store.thumbnails(split, np.arange(split.rows))

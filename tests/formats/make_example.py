@@ -19,7 +19,7 @@ def main():
     from conftest import draw_shape, write_photos
 
     with tempfile.TemporaryDirectory() as scratch:
-        photos, example = write_photos(Path(scratch, "photos"), 3, 1), Path(scratch, "example")
+        photos, example = write_photos(Path(scratch, "photos"), 2, 1), Path(scratch, "example")
         hierarchy = Path(scratch, "hierarchy.csv")
         hierarchy.write_text("class,group\ncircle,solid\nsquare,solid\ncross,lines\nstar,lines\n")
         api.run(photos, example / "store", model="phog", hierarchy=hierarchy, workers=1)
