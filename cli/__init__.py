@@ -1,5 +1,7 @@
 """The typica command: parse, call one function of `typica.api`, print."""
 
+import atexit
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -55,3 +57,6 @@ class _Typica(click.Group):
 @click.version_option(package_name="typica")
 def main() -> None:
     """Prototypes, typicality, wrong labels and zero-shot recognition for image collections."""
+    # Collecting while thousands of modules load, and again at exit, would cost over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -1,6 +1,7 @@
 """Starting programs as a user would, and ending exactly those."""
 
 import os
+import signal
 import socket
 import subprocess
 import sysconfig
@@ -39,7 +40,13 @@ def started(program, *arguments, log, **env):
     command = [Path(sysconfig.get_path("scripts"), program), *map(str, arguments)]
     with log.open("w") as output:
         process = subprocess.Popen(
-            command, stdout=output, stderr=output, env=os.environ | env, cwd=log.parent
+            command,
+            stdout=output,
+            stderr=output,
+            env=os.environ | env,
+            cwd=log.parent,
+            # A shell's background job ignores Ctrl-C, and its children would too.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     with process:
         try:
