@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 import re
 import signal
 import threading
@@ -62,6 +63,8 @@ async def serve_flows(
         (evaluate, on_cluster),
         (prune, {"store": store}),
     ]
+    # Each run is a process of its own. Its logs go to the UI, and `tell` says how it ended.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     runner = Runner(
         name, query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=1, pause_on_shutdown=False
     )
@@ -102,7 +105,7 @@ async def _watch(
             ended = await _runs(client, deployments, "COMPLETED", "FAILED", "CRASHED", "CANCELLED")
         except httpx.HTTPError:
             continue  # The runner reports an API that stays away.
-        for run in ended:
+        for run in (run for run in ended if run.start_time):
             if run.end_time and run.end_time > since and run.id not in told and run.state:
                 why = "" if run.state.is_completed() else f": {run.state.message}"
                 tell(f"{run.end_time:%Y-%m-%d %H:%M:%S} UTC {run.name}: {run.state.name}{why}")

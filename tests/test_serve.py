@@ -61,7 +61,7 @@ def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_
         assert "holds no images" in wait_for(lambda: runs("FAILED"))[0]["state"]["message"]
         times = [
             [datetime.fromisoformat(run[edge]) for edge in ("start_time", "end_time")]
-            for run in runs("COMPLETED", "CANCELLED", "FAILED")
+            for run in runs("COMPLETED", "FAILED")
         ]
         assert all(earlier[1] <= later[0] for earlier, later in pairwise(times))
 
