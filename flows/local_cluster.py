@@ -50,7 +50,7 @@ async def _serve(folder: Path, device: str, workers: int) -> None:
     await asyncio.gather(
         *(
             # With a limit, Dask pauses a worker whose model is large, and the run would hang.
-            Nanny(scheduler.address, memory_limit=0, **common, **options)
+            Nanny(scheduler.address, memory_limit="0", **common, **options)
             for options in _worker_options(device, workers)
         )
     )

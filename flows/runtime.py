@@ -24,7 +24,7 @@ def launch(flow: Flow[..., Result], **parameters: Any) -> Result:
         services = running.get()
         server = None if configured_api() or not services else services.server
         # Nobody can look at a temporary server, so logs sent to it would only cost time.
-        unwatched = {settings.PREFECT_LOGGING_TO_API_ENABLED: False} if server else {}
+        unwatched: Any = {settings.PREFECT_LOGGING_TO_API_ENABLED: False} if server else {}
         with use_api(server), settings.temporary_settings(unwatched), quiet():
             try:
                 return flow(**parameters)

@@ -94,7 +94,7 @@ def _known_digests(known: Group) -> np.ndarray:
 
 def _holds(digests: np.ndarray, digest: bytes) -> bool:
     place = digests.searchsorted(digest)
-    return place < len(digests) and digests[place] == digest.rstrip(b"\0")  # as NumPy strips it
+    return digests[place : place + 1].tobytes() == digest
 
 
 @lru_cache(maxsize=1)

@@ -45,7 +45,7 @@ def refuse_loss(lost: int, stored: int) -> None:
 
 def _absent(rows: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     present = rows[keys].assign(place=rows.index).merge(table[keys].drop_duplicates())
-    return rows.drop(index=present["place"])
+    return rows.drop(index=pd.Index(present["place"]))
 
 
 def pilot_rows(table: pd.DataFrame, classes: list[str]) -> pd.Index:

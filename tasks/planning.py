@@ -84,7 +84,7 @@ def job_sizes(identity: Identity, images: int, threads: int, gpu: bool) -> tuple
     least, most = (8, 512) if slow else (256, 4096)
     # Several jobs for each thread keep all of them busy until the end.
     share = images // max(threads, 1)
-    return int(np.clip(share // 12, least, most // 4)), int(np.clip(share // 4, 2 * least, most))
+    return int(np.clip(share // 12, least, most // 2)), int(np.clip(share // 4, 2 * least, most))
 
 
 def plan_jobs(items: pd.DataFrame, least: int, most: int) -> list[Job]:

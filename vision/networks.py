@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 import timm
-import timm.data
 import torch
 import torchvision.models
 from safetensors.torch import load_file
+from timm.data.config import resolve_data_config
+from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
 from torch import nn
 
 from ..errors import TypicaError
@@ -123,12 +124,12 @@ def _from_timm(name: str, state: State | None) -> _Classifier:
     # DINOv2 is published at 518 px, which costs six times as much.
     options: dict[str, Any] = {"img_size": 224} if name == DEFAULT_MODEL else {}
     if state:
-        model = _filled(lambda n: timm.create_model(name, num_classes=n, **options), state)
+        model: Any = _filled(lambda n: timm.create_model(name, num_classes=n, **options), state)
     else:
         model = timm.create_model(name, pretrained=True, **options)
     if tag := "." not in name and ":" not in name and model.pretrained_cfg.get("tag"):
         name = f"{name}.{tag}"
-    config = timm.data.resolve_data_config(options, model=model)
+    config = resolve_data_config(options, model=model)
     crop = list(config["input_size"][1:])
     preprocessing = Preprocessing(
         resize=[math.floor(side / config["crop_pct"]) for side in crop],
@@ -139,8 +140,8 @@ def _from_timm(name: str, state: State | None) -> _Classifier:
         std=list(config["std"]),
     )
     # A head of 1,000 rows that somebody else trained need not be in ImageNet's order.
-    subset = None if state or ":" in name else timm.data.infer_imagenet_subset(model)
-    ids = timm.data.ImageNetInfo(subset).label_names() if subset else []
+    subset = None if state or ":" in name else infer_imagenet_subset(model)
+    ids = ImageNetInfo(subset).label_names() if subset else []
     return _Classifier(name, "timm", model, preprocessing, list(ids))
 
 
@@ -163,7 +164,7 @@ def _from_torchvision(name: str, state: State | None) -> _Classifier:
         mean=list(preset.mean),
         std=list(preset.std),
     )
-    ids = [] if state else list(timm.data.ImageNetInfo().label_names())
+    ids = [] if state else list(ImageNetInfo().label_names())
     name = f"{_TORCHVISION}{architecture}.{published.name}"
     return _Classifier(name, "torchvision", model, preprocessing, ids)
 

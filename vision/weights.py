@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import Any
 
 import torch
 from safetensors.torch import load, save
@@ -18,12 +19,12 @@ def to_safetensors(data: bytes, name: str) -> bytes:
     try:
         with warnings.catch_warnings(action="ignore"):
             is_safetensors = data[8:9] == b"{"
-            found = (
+            found: Any = (
                 load(data)
                 if is_safetensors
                 else torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
             )
-        state = next((found[nest] for nest in _NESTS if nest in found), found)
+        state: Any = next((found[nest] for nest in _NESTS if nest in found), found)
         for wrapper in _WRAPPERS:
             if all(key.startswith(wrapper) for key in state):
                 state = {key.removeprefix(wrapper): tensor for key, tensor in state.items()}
