@@ -11,7 +11,7 @@ from pathlib import Path
 #: Each script's arguments, with {} for the data folder.
 BENCHMARKS = {
     "extraction": ["{}", "--int8"],
-    "fidelity": ["{}/imagenet-full-size"],
+    "fidelity": ["{}/imagewoof/val"],
     "overheads": ["{}"],
     "scale": [],
     "zeroshot_scale": [],
