@@ -1,5 +1,6 @@
 """`typica serve` with its own lasting server, from the first scheduled run to a restart."""
 
+import shutil
 import signal
 from datetime import datetime
 from itertools import pairwise
@@ -72,6 +73,8 @@ def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_
     assert "Traceback" not in log.read_text()
     assert api.status(store).images == 49
 
+    shutil.rmtree(photos)
+    (tmp_path / "unmounted").rename(photos)
     with started(*command, log=log, **env) as serving:
         wait_for(lambda: "Serving" in log.read_text() or serving.poll())
         again = server.post("deployments/filter").json()
