@@ -1,14 +1,13 @@
 """`typica demo`, `typica run` and `typica serve`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from .. import api
-from .output import json_option, show
+from .output import json_option, shared_options, show
 
-_JOB = [
+_job_options = shared_options(
     click.argument("source"),
     click.option("--store", required=True, metavar="URL", help="Where results are kept."),
     click.option(
@@ -41,13 +40,7 @@ _JOB = [
     click.option("--workers", type=click.IntRange(min=1), help="Local one-core workers to start."),
     click.option("--verify", is_flag=True, help="Check every chunk, and rebuild what is lost."),
     click.option("--allow-removals", is_flag=True, help="Go on if most stored images are gone."),
-]
-
-
-def _job_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_JOB):
-        command = option(command)
-    return command
+)
 
 
 @click.command()

@@ -1,14 +1,13 @@
 """Commands for classes that have no training images."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from .. import api
-from .output import json_option, show
+from .output import json_option, shared_options, show
 
-_SETTINGS = [
+_settings = shared_options(
     click.option(
         "--hierarchy",
         metavar="FILE",
@@ -31,13 +30,7 @@ _SETTINGS = [
     click.option("--iterations", type=int, help="Of EM.  [default: 100 for paper, 5 for topics]"),
     click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to work on."),
     json_option,
-]
-
-
-def _settings(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_SETTINGS):
-        command = option(command)
-    return command
+)
 
 
 @click.group()
