@@ -1,6 +1,8 @@
 """The engines, with nothing but `vision`. On a machine with a GPU, these tests run on it too."""
 
 import io
+import platform
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -8,11 +10,14 @@ import numpy as np
 import pytest
 import torch
 from networks_kit import photographs, save_random_weights
+from sklearn.datasets import load_digits
 
 from typica.vision import openvino_engine
 from typica.vision.cards import network_card
+from typica.vision.conversion import convert
 from typica.vision.extractor import Extractor, load_extractor
 from typica.vision.identity import DEFAULT_MODEL
+from typica.vision.int8 import calibrate, int8_engine
 from typica.vision.networks import load_network
 from typica.vision.probe import agrees, cosines
 from typica.vision.torch_engine import TorchEngine, half_precision_engine
@@ -40,6 +45,35 @@ def test_the_default_engine_agrees_with_float32_on_photographs():
     fast = load_extractor(replace(reference, fidelity="default"), None)
     assert fast.engine.name.startswith("openvino")
     assert agrees(fast(files).features, load_extractor(reference, None)(files).features)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only used on x86")
+def test_mixed_precision_keeps_the_default_fidelity_on_unlike_images(monkeypatch):
+    monkeypatch.setattr(openvino_engine, "precisions", lambda: ["f32"])
+    reference = network_card(DEFAULT_MODEL).identity
+    digits = (15 * load_digits().images[:3]).astype("u1")
+    noise = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype="u1")
+    images = [*digits, noise, np.zeros((8, 8), "u1"), *map(jpeg, photographs(3))]
+    mixed = load_extractor(replace(reference, fidelity="default"), None)
+    assert mixed.engine.name == "openvino f32+int8"
+    features = mixed(images).features
+    assert agrees(features, load_extractor(reference, None)(images).features)
+    np.testing.assert_array_equal(mixed(images[1:]).features, features[1:])
+
+
+@pytest.mark.parametrize("name", ["test_vit", "test_convnext"])
+def test_linear_layers_go_to_eight_bits_without_nncf(name, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "nncf", None)
+    network = load_network(name, save_random_weights(tmp_path / "w", name))
+    pixels = np.stack([network.preprocessing(image) for image in photographs(16)])
+    expected = TorchEngine(network)([pixels[12:]])
+    convert(network, tmp_path, mixed=False)
+    (tmp_path / "int8").write_bytes(calibrate(tmp_path, pixels[:12]))
+    assert (
+        cosines(int8_engine(tmp_path / "int8", 1, 2).all_of(pixels[12:]), expected).mean() > 0.995
+    )
+    with np.load(tmp_path / "int8") as stored:
+        assert b'element_type="i8"' in stored["graph"].tobytes()
 
 
 def test_features_do_not_depend_on_neighbours_threads_or_failures(tiny):

@@ -7,22 +7,27 @@ import numpy as np
 import openvino as ov
 import torch
 
+from .mixed import quantise_normalised, rotate
 from .networks import Network
 from .probe import probe_pixels
 from .shortcuts import skip_unused_work
 
 
-def convert(network: Network, folder: Path) -> None:
+def convert(network: Network, folder: Path, mixed: bool) -> None:
     """Write model.xml, model.bin and probe.npz; or, if that cannot be done, failure.txt."""
     pixels = probe_pixels(network.preprocessing)
     example = torch.from_numpy(pixels)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         np.savez(folder / "probe.npz", pixels=pixels, features=network(example).numpy())
         try:
+            if mixed:
+                rotate(network.model)
             skip_unused_work(network.model)
             traced = torch.jit.trace(network, example[:2], check_trace=False)
             model = ov.convert_model(traced, example_input=example[:2])
             model.reshape([-1, *pixels.shape[1:]])
+            if mixed:
+                quantise_normalised(model, pixels)
         except Exception as error:  # Tracing and conversion fail in many ways.
             (folder / "failure.txt").write_text(" ".join(str(error).split())[:200])
             return

@@ -44,9 +44,9 @@ def choose_engine(
 
             return int8_engine(frozen("int8"), streams, batch), note
         if identity.fidelity == "default" and device == "cpu":
-            from .openvino_engine import converted, default_engine
+            from .openvino_engine import default_engine
 
-            return default_engine(converted(identity, load), streams, batch), note
+            return default_engine(identity, load, streams, batch), note
         if identity.fidelity == "default":
             from .torch_engine import half_precision_engine
 

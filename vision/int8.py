@@ -2,12 +2,12 @@
 
 import io
 import logging
+import math
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import openvino as ov
@@ -15,6 +15,7 @@ import openvino as ov
 from ..errors import TypicaError
 from .openvino_engine import OpenVinoEngine, precisions
 from .probe import cosines
+from .quantisation import Inputs, linear_layers, observe, quantise
 
 #: The least mean cosine with float32, on images that the calibration did not see.
 FIDELITY = 0.995
@@ -29,11 +30,10 @@ def calibrate(folder: Path, pixels: np.ndarray) -> bytes:
     judged = pixels[::4]
     seen = np.delete(pixels, np.s_[::4], axis=0) if len(pixels) > 1 else pixels
     model = ov.Core().read_model(folder / "model.xml")
-    reference = OpenVinoEngine(model.clone(), "f32", 1, 1).all_of(judged)
+    reference = _features(model, judged)
     best = 0.0
-    for quantised in _quantisations(model, seen):
-        engine = OpenVinoEngine(quantised.clone(), precisions()[0], 1, 1)
-        best = max(best, cosines(engine.all_of(judged), reference).mean())
+    for quantised in (_by_layers if linear_layers(model) else _by_nncf)(model, seen):
+        best = max(best, cosines(_features(quantised, judged, precisions()[0]), reference).mean())
         if best >= FIDELITY:
             return _packed(quantised, judged[:_PROBE_IMAGES], reference[:_PROBE_IMAGES])
     raise TypicaError(
@@ -42,27 +42,47 @@ def calibrate(folder: Path, pixels: np.ndarray) -> bytes:
     )
 
 
-def _quantisations(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
-    """From the fastest to the most faithful."""
+def _features(model: ov.Model, pixels: np.ndarray, precision: str = "f32") -> np.ndarray:
+    return OpenVinoEngine(model.clone(), precision, 1, 1).all_of(pixels)
+
+
+def _by_layers(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
+    """For a transformer or the like: all its linear layers, and then only those that bear it."""
+    inputs = observe(model, pixels)
+
+    def with_layers(numbers: Iterable[int], inputs: list[Inputs]) -> ov.Model:
+        layers = linear_layers(quantised := model.clone())
+        for number in sorted(numbers):
+            quantise(layers[number], inputs[number].with_headroom())
+        return quantised
+
+    yield with_layers(layers := range(len(inputs)), inputs)
+    # A layer's worst errors come from values beyond those it was calibrated on. So here each is
+    # calibrated on a few images, and tried alone on others.
+    narrow, tried = observe(model, pixels[:8]), pixels[-8:]
+    exact = _features(model, tried)
+    alone = (_features(with_layers([number], narrow), tried) for number in layers)
+    order = np.argsort([-cosines(features, exact).mean() for features in alone])
+    for share in (0.9, 0.75, 0.5):
+        yield with_layers(order[: math.ceil(share * len(order))], inputs)
+
+
+def _by_nncf(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
+    """For a convolutional network."""
     try:
         import nncf
     except ImportError as error:
-        raise TypicaError("--precision int8 needs NNCF: install typica's [int8] extra.") from error
+        raise TypicaError(
+            "--precision int8 needs NNCF for this model: install typica's [int8] extra."
+        ) from error
     nncf.set_log_level(logging.ERROR)
-    attention = any(op.get_type_name() == "ScaledDotProductAttention" for op in model.get_ops())
-    kind: dict[str, Any] = {"model_type": nncf.ModelType.TRANSFORMER} if attention else {}
     # Without VNNI a CPU adds pairs of products in 16 bits, which only 7-bit weights always fit.
     narrow = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
-    # The first layer sees raw pixels, and a transformer's outliers enter each block's last one.
-    spared = nncf.IgnoredScope(patterns=[".*patch_embed.*", ".*mlp.fc2.*"], validate=False)
-    recipes: list[dict[str, Any]] = [{}, {"advanced_parameters": narrow}]
-    if attention:
-        recipes += [recipe | {"ignored_scope": spared} for recipe in recipes]
     images = nncf.Dataset(list(pixels[:, np.newaxis]))
-    for recipe in recipes:
+    for recipe in (None, narrow):
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             quantised = nncf.quantize(
-                model.clone(), images, subset_size=len(pixels), **kind, **recipe
+                model.clone(), images, subset_size=len(pixels), advanced_parameters=recipe
             )
         yield quantised
 

@@ -14,7 +14,7 @@ import openvino as ov
 
 from .cache import cached
 from .engine import EngineError
-from .identity import Identity
+from .identity import DEFAULT_MODEL, Identity
 from .probe import agrees
 
 if TYPE_CHECKING:
@@ -59,15 +59,16 @@ class OpenVinoEngine:
         return self(np.split(pixels, range(self.batch, len(pixels), self.batch)))
 
 
-def converted(identity: Identity, load: Callable[[], "Network"]) -> Path:
+def converted(identity: Identity, load: Callable[[], "Network"], mixed: bool = False) -> Path:
     """The folder of a network's conversion, which is made once on each machine."""
 
     def make(folder: Path) -> None:
         from .conversion import convert
 
-        convert(load(), folder)
+        convert(load(), folder, mixed)
 
-    folder = cached(f"openvino-{_key(identity.name, identity.weights, identity.options)}", make)
+    key = _key(identity.name, identity.weights, identity.options)
+    folder = cached(f"{'mixed' if mixed else 'openvino'}-{key}", make)
     if (folder / "failure.txt").exists():
         raise EngineError(f"OpenVINO cannot convert it: {(folder / 'failure.txt').read_text()}")
     return folder
@@ -79,12 +80,20 @@ def precisions() -> list[str]:
     return [short for name, short in [("BF16", "bf16"), ("FP16", "f16")] if name in able] + ["f32"]
 
 
-def default_engine(folder: Path, streams: int, batch: int) -> OpenVinoEngine:
+def default_engine(
+    identity: Identity, load: Callable[[], "Network"], streams: int, batch: int
+) -> OpenVinoEngine:
     """The fastest precision that agrees with float32. The verdict is cached for this CPU."""
-    for precision in precisions():
+    ways = [(precision, False) for precision in precisions()]
+    # Four photographs cannot vouch for eight bits, so only the model that was measured gets them.
+    if identity.name == DEFAULT_MODEL and not identity.frozen and platform.machine() == "x86_64":
+        ways.insert(-1, ("f32", True))
+    for precision, mixed in ways:
+        folder = converted(identity, load, mixed)
         try:
             model = ov.Core().read_model(folder / "model.xml")
             engine = OpenVinoEngine(model, precision, streams, batch)
+            engine.name += "+int8" * mixed
             name = f"probe-{_key(folder.name, precision, platform.machine(), precisions())}"
             if (cached(name, partial(_judge, engine, folder)) / "agrees").exists():
                 return engine
