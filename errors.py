@@ -1,4 +1,6 @@
-"""The errors that typica reports to its users."""
+"""The errors and failures that typica reports to its users."""
+
+from dataclasses import dataclass
 
 
 class TypicaError(Exception):
@@ -7,3 +9,11 @@ class TypicaError(Exception):
 
 class DamagedStoreError(TypicaError):
     """A chunk or record that a commit relies on is missing, or fails its checksum."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An image that could not be used, and why. It never stops the others."""
+
+    path: str
+    reason: str

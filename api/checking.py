@@ -4,13 +4,14 @@ import os
 from dataclasses import dataclass
 from statistics import median_low
 
+from ..errors import Failure
+from ..phrases import counted, failure_lines, ignored_lines, listed
 from ..storage.commits import TRAIN
-from ..storage.sources.listing import Failure, list_collection
+from ..storage.sources.listing import list_collection
 from ..storage.store import Store
 from ..tasks.checking import class_problems, spread_sample, unreadable
-from ..tasks.planning import pending
-
-Location = str | os.PathLike[str]
+from ..tasks.recalling import pending
+from .types import Location
 
 _SHOWN = 10
 
@@ -47,16 +48,17 @@ class Check:
             f"  {split:<{width}} {count:>9,}  {_classes(self.counts[split])}"
             for split, count in self.splits.items()
         ]
-        if names := [name for name in self.counts.get(TRAIN, ()) if name]:
-            shown = ", ".join(f"{name} ({self.counts[TRAIN][name]:,})" for name in names[:_SHOWN])
-            lines.append(f"Classes: {shown}{_more(len(names))}")
-        if self.ignored:
-            lines.append(f"Ignored {', '.join(f'{k} ({n:,})' for k, n in self.ignored.items())}.")
-        lines += [*self.notes, *self.problems]
-        lines.append(f"Opened {self.sampled:,} of {self.images:,}. Unreadable: {self.failed:,}.")
-        lines += [f"  {failure.path}: {failure.reason}" for failure in self.failures[:_SHOWN]]
-        lines += [f" {_more(self.failed)}"] * (self.failed > _SHOWN)
-        return [*lines, f"A run would read {self.to_read:,} and reuse {self.unchanged:,} unread."]
+        if sizes := [f"{name} ({n:,})" for name, n in self.counts.get(TRAIN, {}).items() if name]:
+            lines.append(f"Classes: {listed(sizes, _SHOWN, str)}")
+        return [
+            *lines,
+            *ignored_lines(self.ignored),
+            *self.notes,
+            *self.problems,
+            f"Opened {self.sampled:,} of {self.images:,}. Unreadable: {self.failed:,}.",
+            *failure_lines(self.failures, _SHOWN),
+            f"A run would read {self.to_read:,} and reuse {self.unchanged:,} unread.",
+        ]
 
 
 def check(
@@ -113,8 +115,4 @@ def _classes(counts: dict[str, int]) -> str:
     span = f"{min(sizes):,} to {max(sizes):,} (median {median_low(sizes):,})"
     each = f"{sizes[0]:,} each" if min(sizes) == max(sizes) else span
     rest = f"; {counts['']:,} unlabelled" if "" in counts else ""
-    return f"{len(sizes):,} class{'es' * (len(sizes) > 1)} of {each}{rest}"
-
-
-def _more(count: int) -> str:
-    return f" and {count - _SHOWN:,} more, which --json lists" if count > _SHOWN else ""
+    return f"{counted(len(sizes), 'class', 'classes')} of {each}{rest}"

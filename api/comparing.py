@@ -9,7 +9,7 @@ from ..report.thumbnails import open_thumbnail
 from ..storage.commits import TRAIN
 from ..storage.outputs import replacing, require_not_input, require_suffix
 from ..storage.store import Store
-from .results import Location, split_named
+from .types import Location
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def compare(
     if picture:
         require_suffix(picture := os.fspath(picture), ".png")
         require_not_input(picture, commit)
-    chosen = split_named(commit, split)
+    chosen = commit.split(split)
     rows = comparison.sample_rows(chosen, classes, per_class)
     descriptors = comparison.stored_descriptors(commit, chosen, rows)
     if all(jpegs := opened.thumbnails(chosen, rows)):

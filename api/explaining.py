@@ -10,11 +10,10 @@ from ..storage.commits import TRAIN
 from ..storage.outputs import replacing, require_not_input, require_suffix
 from ..storage.prototypes import class_names, read_prototypes
 from ..storage.store import Store
-from .locating import locate, name_of
-from .models import Image, extract_images
-from .results import Location
-from .scoring import Score, score_features, stored_score
+from .locating import Image, locate
+from .scoring import Score, scores_of
 from .searching import Match, nearest_matches
+from .types import Location
 
 IMAGES = 6
 
@@ -59,12 +58,12 @@ def explain(store: Location, image: Image, *, picture: Location | None = None) -
     `image` is a file, or the path of an image that the store holds. `picture` is a .png to draw.
     """
     opened = Store.open(os.fspath(store))
-    commit, name = opened.latest(), name_of(image)
+    commit = opened.latest()
+    located = locate(opened, commit, image)
     if picture:
         require_suffix(picture := os.fspath(picture), ".png")
-        require_not_input(picture, commit, name)
-    features, stored = locate(opened, commit, image)
-    score = stored_score(stored) if stored else score_features(commit, features, [name])[0]
+        require_not_input(picture, commit, located.name)
+    (score,) = scores_of(commit, [located])
 
     train, names = commit.splits[TRAIN], class_names(commit).tolist()
     index = names.index(score.label if score.label in names else score.predicted)
@@ -75,15 +74,14 @@ def explain(store: Location, image: Image, *, picture: Location | None = None) -
         score,
         names[index],
         float(np.median(distances)),
-        largest_terms(read_prototypes(commit.model), features, index),
+        largest_terms(read_prototypes(commit.model), located.features, index),
         train.read("path", typical).tolist(),
-        nearest_matches(commit, features, IMAGES, stored),
+        nearest_matches(commit, located, IMAGES),
     )
     if picture:
-        if stored:
+        own = located.thumbnail
+        if stored := located.stored:
             (own,) = opened.thumbnails(stored.split, np.array([stored.row]))
-        else:
-            (own,) = extract_images(opened, [image]).thumbnails
         nearest = opened.thumbnails(train, np.array([m.row for m in explanation.nearest]))
         captions = [f"{m.label}\n{m.similarity:.2f}".strip() for m in explanation.nearest]
         with replacing(os.fspath(picture)) as file:

@@ -1,16 +1,23 @@
 """What IMAGE means to a query: a file, or else the path of an image that the store holds."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import TypicaError
+from ..errors import Failure, TypicaError
 from ..storage.commits import TRAIN, Commit, Split
+from ..storage.records import read_bytes
 from ..storage.store import Store
 from ..storage.urls import resolve
-from .models import Image, features_of
+from ..tasks.models import Seat, extractor_of
+from ..vision.extractor import Extracted
+from ..vision.identity import PRECOMPUTED
+from .types import Location
+
+#: A location, a file's bytes, or pixels.
+Image = Location | bytes | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -25,11 +32,60 @@ class Stored:
         return self.split.read(column, slice(self.row, self.row + 1))
 
 
-def name_of(image: Image, place: int = 0) -> str:
-    return f"image {place}" if isinstance(image, bytes | np.ndarray) else os.fspath(image)
+@dataclass(frozen=True)
+class Located:
+    name: str
+    #: Of shape (1, feature).
+    features: np.ndarray
+    #: The image's row if the store holds it, and otherwise its thumbnail.
+    stored: Stored | None = None
+    thumbnail: bytes = b""
 
 
-def find_stored(commit: Commit, image: Image) -> Stored | None:
+def locate(store: Store, commit: Commit, image: Image) -> Located:
+    return locate_all(store, commit, [image])[0][0]
+
+
+def locate_all(
+    store: Store, commit: Commit, images: Image | Sequence[Image]
+) -> tuple[list[Located], list[Failure]]:
+    """The usable images and the others, each in the order given. Raises if none is usable."""
+    if isinstance(images, str | os.PathLike | bytes | np.ndarray):
+        images = [images]
+    rows = [_find_stored(commit, image) for image in images]
+    new = _extract(store, [image for image, row in zip(images, rows, strict=True) if not row])
+    problems, usable = iter(new.problems), zip(new.features, new.thumbnails, strict=True)
+    found, failures = [], []
+    for place, (image, row) in enumerate(zip(images, rows, strict=True)):
+        name = f"image {place}" if isinstance(image, bytes | np.ndarray) else os.fspath(image)
+        if row:
+            found.append(Located(name, row.read("features"), row))
+        elif problem := next(problems):
+            failures.append(Failure(name, problem))
+        else:
+            features, thumbnail = next(usable)
+            found.append(Located(name, features[None], thumbnail=thumbnail))
+    if failures and not found:
+        first = failures[0]
+        raise TypicaError(f"{first.path} cannot be used ({first.reason}): give a whole image file.")
+    return found, failures
+
+
+def _extract(store: Store, images: Sequence[Image]) -> Extracted:
+    if not images:
+        return Extracted.nothing(store.identity.width)
+    if store.identity.library == PRECOMPUTED:
+        raise TypicaError(
+            f"{store.url} was made from precomputed features, so it has no model for new images: "
+            "add their features with `typica run FILE.npz --split NAME`."
+        )
+    return extractor_of(store, Seat(single=True))(
+        image if isinstance(image, bytes | np.ndarray) else read_bytes(os.fspath(image))
+        for image in images
+    )
+
+
+def _find_stored(commit: Commit, image: Image) -> Stored | None:
     """The row that `image` names, or None if it is a file or pixels. Raises if it is neither.
 
     A path is looked for in `train` first. Put a split's name in front to choose: `val/cat/1.jpg`.
@@ -51,12 +107,6 @@ def find_stored(commit: Commit, image: Image) -> Stored | None:
         f"{name} is neither a file nor a path in {commit.store}: "
         "give an image file, or a path as `typica export` lists it."
     )
-
-
-def locate(store: Store, commit: Commit, image: Image) -> tuple[np.ndarray, Stored | None]:
-    """The features of one image, (1, feature), and its row if it was named by a stored path."""
-    stored = find_stored(commit, image)
-    return stored.read("features") if stored else features_of(store, [image]), stored
 
 
 def _places(commit: Commit, name: str) -> Iterator[tuple[Split, slice, str]]:

@@ -4,19 +4,18 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..errors import TypicaError
 from ..report.changes import Changes, changes_between
 from ..report.duplicates import as_rows, find_duplicates
-from ..storage.commits import TRAIN, Commit, Split
+from ..storage.commits import TRAIN
 from ..storage.exports import COLUMNS, export_split
-from ..storage.outputs import as_table, replacing, require_not_input, require_suffix, write_csv
+from ..storage.outputs import replacing, require_not_input, require_suffix
 from ..storage.store import Store
+from ..storage.table_files import as_table, write_csv
+from .types import Location
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
-
-Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def export(store: Location, output: Location, *, split: str = TRAIN) -> Export:
     The last two add `features` and `signature`. The file appears only once it is whole.
     """
     commit, output = Store.open(os.fspath(store)).latest(), os.fspath(output)
-    chosen = split_named(commit, split)
+    chosen = commit.split(split)
     require_not_input(output, commit)
     return Export(output, split, chosen.rows, export_split(chosen, output))
 
@@ -91,17 +90,10 @@ def open_dataset(store: Location, split: str = TRAIN) -> "xr.Dataset":
     """A split with its features and signatures. Only the rows that you select are read."""
     from ..storage.datasets import lazy_dataset
 
-    return lazy_dataset(split_named(Store.open(os.fspath(store)).latest(), split))
+    return lazy_dataset(Store.open(os.fspath(store)).latest().split(split))
 
 
 def open_table(store: Location, split: str = TRAIN) -> "pd.DataFrame":
     """A split's paths, labels and scores, one row for each image."""
-    chosen = split_named(Store.open(os.fspath(store)).latest(), split)
+    chosen = Store.open(os.fspath(store)).latest().split(split)
     return as_table({name: chosen.read(name) for name in COLUMNS}).to_pandas()
-
-
-def split_named(commit: Commit, name: str) -> Split:
-    if name not in commit.splits:
-        names = ", ".join(commit.splits)
-        raise TypicaError(f"{commit.store} has no split called {name!r}: choose among {names}.")
-    return commit.splits[name]

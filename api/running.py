@@ -1,6 +1,5 @@
 """The main job."""
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
@@ -8,8 +7,7 @@ from time import perf_counter
 from ..flows.services import local_services
 from ..flows.summary import RunSummary
 from ..vision.identity import Device, Precision
-
-Location = str | os.PathLike[str]
+from .types import Location
 
 
 def run(
@@ -37,10 +35,11 @@ def run(
     options, start = dict(locals()), perf_counter()
     # The server and the cluster start in other processes while this one imports and lists.
     with local_services(scheduler, device, workers):
-        from ..flows.survey import flow_parameters, survey, surveyed
+        from ..flows.parameters import flow_parameters
+        from ..flows.survey import is_near, survey, surveyed
 
         parameters = flow_parameters(options)
-        found = survey(parameters)
+        found = survey(parameters) if is_near(parameters) else None
 
         from ..flows.describe import describe
         from ..flows.runtime import launch

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from ..errors import TypicaError
+from ..errors import Failure
 from ..methods.description import describe
 from ..methods.neighbours import search
 from ..methods.ranking import Images, assess
 from ..storage import prototypes as stored
 from ..storage.commits import Commit
 from ..storage.store import Store
-from .locating import Stored, find_stored, name_of
-from .models import Image, extract_images
+from .locating import Image, Located, Stored, locate_all
+from .types import Location
 
 
 @dataclass(frozen=True)
@@ -34,59 +34,39 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Unusable:
-    path: str
-    reason: str
-
-
-@dataclass(frozen=True)
 class Scores:
     """Both lists keep the order in which the images were given."""
 
     scores: list[Score]
-    failures: list[Unusable]
+    failures: list[Failure]
 
 
-def score(store: str | os.PathLike[str], images: Image | Sequence[Image]) -> Scores:
+def score(store: Location, images: Image | Sequence[Image]) -> Scores:
     """Describe each image as `run` would in an unlabelled split.
 
     An image is a path or URL, a file's bytes, or pixels. The path of an image that the store
     holds gives its stored scores. Images that cannot be used are listed, unless all are so.
     """
-    if isinstance(images, str | os.PathLike | bytes | np.ndarray):
-        images = [images]
     opened = Store.open(os.fspath(store))
     commit = opened.latest()
-    names = [name_of(image, place) for place, image in enumerate(images)]
-    scores: dict[int, Score] = {}
-    new: list[int] = []
-    for place, image in enumerate(images):
-        if row := find_stored(commit, image):
-            scores[place] = stored_score(row)
-        else:
-            new.append(place)
-    failures = []
-    if new:
-        extracted = extract_images(opened, [images[place] for place in new])
-        problems = dict(zip(new, extracted.problems, strict=True))
-        failures = [Unusable(names[place], why) for place, why in problems.items() if why]
-        if usable := [place for place, why in problems.items() if not why]:
-            found = score_features(commit, extracted.features, [names[place] for place in usable])
-            scores.update(zip(usable, found, strict=True))
-    if failures and not scores:
-        path, reason = failures[0].path, failures[0].reason
-        raise TypicaError(f"{path} cannot be used ({reason}): give a whole image file.")
-    return Scores([scores[place] for place in sorted(scores)], failures)
+    found, failures = locate_all(opened, commit, images)
+    return Scores(scores_of(commit, found), failures)
 
 
-def score_features(commit: Commit, features: np.ndarray, paths: Sequence[str]) -> list[Score]:
-    """Describe unlabelled rows of `features`, (n, feature), which the results call `paths`."""
+def scores_of(commit: Commit, images: Sequence[Located]) -> list[Score]:
+    new = [image for image in images if not image.stored]
+    fresh = iter(_new_scores(commit, new) if new else ())
+    return [_stored_score(image.stored) if image.stored else next(fresh) for image in images]
+
+
+def _new_scores(commit: Commit, images: Sequence[Located]) -> list[Score]:
+    features = np.concatenate([image.features for image in images])
     labels, names = np.full(len(features), -1), stored.class_names(commit)
     neighbours = search(features, *stored.read_index(commit))
     verdicts = assess(stored.read_judge(commit), Images(features, labels, neighbours))
     model = stored.read_prototypes(commit.model), stored.read_reference(commit.model)
     columns = vars(describe(*model, features, labels, verdicts.predicted, verdicts.fit)) | {
-        "path": np.array(paths),
+        "path": np.array([image.name for image in images]),
         "label": np.full(len(features), ""),
         "predicted": names[verdicts.predicted],
         "suggested_label": names[verdicts.suggested],
@@ -96,7 +76,7 @@ def score_features(commit: Commit, features: np.ndarray, paths: Sequence[str]) -
     return _scores(columns)
 
 
-def stored_score(row: Stored) -> Score:
+def _stored_score(row: Stored) -> Score:
     """What the run gave a stored image."""
     return _scores({column.name: row.read(column.name) for column in fields(Score)})[0]
 

@@ -7,14 +7,15 @@ from typing import Literal
 import numpy as np
 
 from ..errors import TypicaError
-from ..methods.neighbours import Neighbours, search, unit
+from ..methods.neighbours import Neighbours, search
 from ..methods.signature import normalise_halves
+from ..methods.vectors import unit
 from ..storage.commits import TRAIN, Commit, Split
 from ..storage.prototypes import read_index
 from ..storage.store import Store
-from .locating import Stored, locate, name_of
-from .models import Image
-from .scoring import score_features, stored_score
+from .locating import Image, Located, Stored, locate
+from .scoring import scores_of
+from .types import Location
 
 #: One query can afford to search far more cells than each image of a run does.
 PROBES = 32
@@ -37,7 +38,7 @@ class Similar:
 
 
 def similar(
-    store: str | os.PathLike[str],
+    store: Location,
     image: Image,
     *,
     count: int = 10,
@@ -53,32 +54,27 @@ def similar(
         raise TypicaError(f"Cannot list {count} images: ask for one or more.")
     opened = Store.open(os.fspath(store))
     commit = opened.latest()
-    features, stored = locate(opened, commit, image)
+    located = locate(opened, commit, image)
     find = nearest_matches if by == "features" else _signature_matches
-    return Similar(name_of(image), find(commit, features, count, stored))
+    return Similar(located.name, find(commit, located, count))
 
 
-def nearest_matches(
-    commit: Commit, features: np.ndarray, count: int, stored: Stored | None = None
-) -> list[Match]:
-    """The training images nearest to `features`, (1, feature), other than `stored` itself."""
+def nearest_matches(commit: Commit, image: Located, count: int) -> list[Match]:
+    """The training images nearest to `image`, other than itself."""
     train = commit.splits[TRAIN]
-    found = search(features, *read_index(commit), count=min(count + 1, train.rows), probes=PROBES)
-    return _matches(train, found, count, stored)
+    most = min(count + 1, train.rows)
+    found = search(image.features, *read_index(commit), count=most, probes=PROBES)
+    return _matches(train, found, count, image.stored)
 
 
-def _signature_matches(
-    commit: Commit, features: np.ndarray, count: int, stored: Stored | None
-) -> list[Match]:
+def _signature_matches(commit: Commit, image: Located, count: int) -> list[Match]:
     train, step = commit.splits[TRAIN], 8 * commit.splits[TRAIN].chunk_rows
-    signature = (
-        stored_score(stored) if stored else score_features(commit, features, [""])[0]
-    ).signature
-    query = unit(normalise_halves(signature[None]))[0]
+    (score,) = scores_of(commit, [image])
+    query = unit(normalise_halves(score.signature[None]))[0]
     pieces = (train.read("signature", slice(at, at + step)) for at in range(0, train.rows, step))
     cosines = np.concatenate([unit(normalise_halves(piece)) @ query for piece in pieces])
     rows = np.argsort(-cosines, kind="stable")[None, : count + 1]
-    return _matches(train, Neighbours(rows, cosines[rows].clip(-1, 1)), count, stored)
+    return _matches(train, Neighbours(rows, cosines[rows].clip(-1, 1)), count, image.stored)
 
 
 def _matches(train: Split, found: Neighbours, count: int, stored: Stored | None) -> list[Match]:

@@ -6,7 +6,8 @@ import sys
 from contextlib import ExitStack
 from typing import Any
 
-from .running import Location, run
+from .running import run
+from .types import Location
 
 
 def serve(
@@ -24,10 +25,11 @@ def serve(
     `options` are those of `run`. If no Prefect API is configured, a lasting server with its UI
     listens on `port` of loopback.
     """
+    from ..flows.parameters import flow_parameters
     from ..flows.runtime import configured_api, quiet, ui_address, use_api
     from ..flows.services import local_server
     from ..flows.serving import read_schedule, serve_flows
-    from ..flows.survey import flow_parameters, survey
+    from ..flows.survey import survey
 
     bound = inspect.signature(run).bind(source, store, **options)
     bound.apply_defaults()

@@ -8,6 +8,7 @@ from ..storage.health import find_damage, stored_bytes
 from ..storage.pruning import GRACE_HOURS, Pruned, prune_store
 from ..storage.store import FORMAT, Store
 from ..vision.identity import Identity
+from .types import Location
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Status:
         ]
 
 
-def status(store: str | os.PathLike[str], *, verify: bool = False) -> Status:
+def status(store: Location, *, verify: bool = False) -> Status:
     """Whole means that no file of the latest commit is missing. `verify` also reads them all."""
     opened = Store.open(os.fspath(store))
     commit, problems = find_damage(opened, verify)
@@ -70,7 +71,7 @@ def status(store: str | os.PathLike[str], *, verify: bool = False) -> Status:
     )
 
 
-def prune(store: str | os.PathLike[str], *, grace_hours: float = GRACE_HOURS) -> Pruned:
+def prune(store: Location, *, grace_hours: float = GRACE_HOURS) -> Pruned:
     """Delete what neither the last two commits nor a run in progress needs.
 
     An unfinished run counts as in progress until it has written nothing for `grace_hours`.

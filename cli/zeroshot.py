@@ -82,7 +82,7 @@ def predict(store: str, images: tuple[str, ...], as_json: bool, **options: Any) 
         unseen = " or ".join(found.ties_unseen or [found.predicted_unseen])
         line = f"{found.path}: {best} ({found.confidence:.0%}{' each, a tie' * bool(found.ties)})"
         lines.append(f"{line}; if unseen, {unseen}" if unseen not in ("", best) else line)
-    lines += [f"{failure['path']}: failed, {failure['reason']}" for failure in result.failures]
+    lines += [f"{failure.path}: failed, {failure.reason}" for failure in result.failures]
     show(result, lines, as_json)
 
 

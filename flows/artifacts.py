@@ -37,6 +37,6 @@ def publish(summary: RunSummary) -> None:
     throughput = table(["Stage", "Seconds", "Images a second"], rates)
     create_markdown_artifact(throughput, "throughput", "Throughput of each stage")
     if summary.failures:
-        rows = [(f["path"], f["reason"]) for f in summary.failures[:_MOST_ROWS]]
+        rows = [(f.path, f.reason) for f in summary.failures[:_MOST_ROWS]]
         title = f"Failed files: {len(rows):,} of {summary.failed:,}"
         create_markdown_artifact(table(["File", "Reason"], rows), "failed-files", title)

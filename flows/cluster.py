@@ -1,24 +1,19 @@
-"""A flow's connection to its Dask cluster, and the checks that come before any work."""
+"""A flow's connection to its Dask cluster."""
 
-import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 
 from distributed import Security
-from prefect.context import SettingsContext, get_settings_context
-from prefect.settings import Settings, get_current_settings
 from prefect_dask.client import PrefectDaskClient
 
 from ..errors import TypicaError
-from ..tasks.preflight import worker_problem
 from .lifeline import Child
-from .runtime import api_problem
+from .preflight import check_workers
 from .services import local_cluster, running
 
 #: How long a run waits for a worker that can take its tasks, as when a batch queue is slow.
@@ -74,6 +69,10 @@ class Connection:
             self.local.require_alive()
         return self.client.scheduler_info(n_workers=-1)["workers"]
 
+    def threads(self, on_gpus: bool = False) -> int:
+        workers = self.present().values()
+        return sum(w["nthreads"] for w in workers if "GPU" in w["resources"] or not on_gpus)
+
     def gpu_workers(self) -> list[str]:
         return [address for address, w in self.present().items() if "GPU" in w["resources"]]
 
@@ -102,48 +101,9 @@ class Connection:
             if time.monotonic() > deadline:
                 raise TypicaError(f"The cluster at {self.scheduler} has no workers: start some.")
             time.sleep(0.5)
-        self._check_workers()
-        return self.client
-
-    def _check_workers(self) -> None:
-        # Nested, so that it travels by value and also runs on a worker that lacks typica.
-        def installed() -> str:
-            from importlib.metadata import distributions
-
-            return next((found.version for found in distributions(name="typica")), "none")
-
-        workers, ours = self.present(), version("typica")
-
-        def refuse(address: str, problem: str) -> TypicaError:
-            return TypicaError(f"Worker {workers.get(address, {}).get('name', address)} {problem}.")
-
-        def ask(function: Any, *args: Any) -> dict[str, Any]:
-            answers: Any = self.client.run(function, *args, on_error="return")
-            # A worker that left while it was asked is no fault.
-            return {worker: a for worker, a in answers.items() if not isinstance(a, OSError)}
-
-        for address, theirs in ask(installed).items() if self.scheduler else ():
-            if theirs != ours:
-                raise refuse(address, f"has typica version {theirs}: install {ours} there")
-        # Tasks take the flow's Prefect settings with them, so those are the ones to try.
-        settings = get_current_settings() if self.scheduler else None
         cuda = self.gpu_workers() if self.device == "cuda" else []
-        for address, problem in ask(_problem, self.urls, settings, cuda).items():
-            if problem:
-                raise refuse(address, str(problem))
-
-
-async def _problem(
-    urls: Sequence[str], settings: Settings | None, cuda: list[str], dask_worker: Any
-) -> str | None:
-    def look() -> str | None:
-        if settings:
-            with SettingsContext(profile=get_settings_context().profile, settings=settings):
-                if problem := api_problem():
-                    return f"finds that the Prefect API {problem}"
-        return worker_problem(urls, dask_worker.address in cuda)
-
-    return await asyncio.to_thread(look)  # Blocking the worker's loop would stop its heartbeat.
+        check_workers(self.client, self.urls, bool(self.scheduler), cuda)
+        return self.client
 
 
 _connection: ContextVar[Connection] = ContextVar("connection")

@@ -4,13 +4,13 @@ from dataclasses import asdict, dataclass
 
 import pandas as pd
 
-from ..errors import DamagedStoreError, TypicaError
+from ..errors import DamagedStoreError, Failure, TypicaError
 from ..storage.commits import TRAIN, Commit
-from ..storage.sources.listing import Failure, Listing
+from ..storage.sources.listing import Listing
 from ..storage.store import Store
 from ..tasks import guards
-from ..tasks.planning import recall, stored_table
-from .fanout import stage
+from ..tasks.recalling import recall, stored_table
+from .stages import stage
 
 _LOST = "its features were lost to damage: run typica on its source again"
 

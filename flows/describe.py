@@ -6,17 +6,18 @@ from time import perf_counter
 from prefect import flow
 
 from ..storage.urls import absolute
-from ..tasks.choosing import pretrained_head
+from ..tasks.heads import pretrained_head
 from ..vision.identity import Device, Precision
 from .artifacts import publish
 from .cluster import connect
 from .comparison import compare_with_store
 from .extraction import extract_features
+from .fanout import spread_listing
 from .gathering import gather_splits
 from .models import claim_store
-from .progress import timed
 from .scoring import score_collection
 from .settings import settle
+from .stages import timed
 from .summary import RunSummary
 from .survey import survey
 from .tally import summarise
@@ -62,13 +63,13 @@ def describe(
     parameters = dict(locals())
     start, source = perf_counter(), absolute(source)
     with timed() as timings, connect(scheduler, source, device=device, workers=workers) as link:
-        found = survey(parameters)
+        found = survey(parameters, spread_listing)
         link.require_device()
         target = claim_store(store, found)
         link.require_reach(target.url)
         notes = [*found.listing.notes, *(verify_store(target) if verify else [])]
         state = compare_with_store(target, found.listing, source, split, verify, allow_removals)
-        settings = settle(state, head, hierarchy, verify)
+        settings = settle(state, found, head, verify)
         notes += settings.notes
 
         with target.running() as run:

@@ -15,8 +15,9 @@ from ..methods import plsa
 from ..methods.zeroshot_settings import Recipe
 from ..storage.arrays import Group
 from ..tasks import topics as tasks
-from .fanout import Window, cluster
+from .fanout import cluster
 from .progress import progress_bar
+from .window import Window
 
 
 class Point(NamedTuple):

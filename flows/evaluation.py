@@ -18,8 +18,9 @@ from ..storage.zeroshot import model_group, read_model, write_model
 from ..tasks.zeroshot import classify
 from .artifacts import literal, table
 from .cluster import connect
-from .fanout import fan_out, stage
+from .fanout import fan_out
 from .progress import watched
+from .stages import stage
 from .zeroshot import fit_model
 from .zeroshot_options import EvaluationPlan, plan_evaluation
 

@@ -16,14 +16,17 @@ from ..errors import TypicaError
 from ..storage.arrays import Group
 from ..storage.store import Store
 from ..tasks import guards
-from ..tasks.choosing import pretrained_head
 from ..tasks.extraction import Packed, extract_job
+from ..tasks.heads import pretrained_head
 from ..tasks.models import Seat
-from ..tasks.planning import DIGEST, Job, digest_bytes, digest_columns, job_sizes, plan_jobs
+from ..tasks.planning import Job, job_sizes, plan_jobs
+from ..tasks.recalling import DIGEST, digest_bytes, digest_columns
 from .cluster import connection
 from .comparison import Comparison
-from .fanout import Window, cluster, stage, submit_visibly
+from .fanout import cluster, submit_visibly
 from .progress import progress_bar
+from .stages import stage
+from .window import Window
 
 
 class _Sealed:
@@ -74,7 +77,7 @@ class Extraction:
         cluster()
         gpu = connection().uses_gpus and self.store.identity.fidelity != "int8"
         window = Window(lambda job: self._submit(job, gpu), self._crashed, on_gpus=gpu)
-        sizes = job_sizes(self.store.identity, len(rows), window.threads(), gpu)
+        sizes = job_sizes(self.store.identity, len(rows), connection().threads(gpu), gpu)
         items = self.table.loc[rows].drop(columns=[*DIGEST, "pack", "row", "stamp"])
         digests, places = np.zeros((len(self.table), 16), np.uint8), [self._stored]
         with progress_bar(title, len(rows), "images") as advance:

@@ -1,56 +1,22 @@
-"""Fan-out over the cluster: a bounded window of tasks, and recovery from workers that die."""
+"""Fan-out over the cluster, as plain Dask tasks or as Prefect tasks."""
 
-import time
-from collections import deque
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import wraps
-from queue import Empty, SimpleQueue
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
-from distributed import Future, KilledWorker
-from httpx import HTTPError
-from prefect import Task, task
-from prefect.cache_policies import NO_CACHE
-from prefect.client.orchestration import get_client
-from prefect.exceptions import PrefectException
-from prefect.states import Crashed
+from distributed import Future
+from prefect import Task
 from prefect_dask.client import PrefectDaskClient
 
 from ..errors import TypicaError
-from .cluster import PATIENCE_SECONDS, connection
-from .progress import Timing, progress_bar, record
+from ..storage.sources.spreading import here
+from .cluster import connection
+from .progress import progress_bar
+from .window import Window
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
-Parameters = ParamSpec("Parameters")
 
-#: Tasks in a row that may each kill a worker before the cause is taken to lie with the workers.
-_MOST_CRASHES = 40
-
-
-def stage(title: str) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
-    """Make a function one Prefect task that runs on the driver, and time it."""
-
-    def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-        @wraps(function)
-        def run(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-            # Prefect walks through a task's arguments and result, so both go around it.
-            results: list[Result] = []
-
-            @task(name=title, task_run_name=title, cache_policy=NO_CACHE, persist_result=False)
-            def visible() -> None:
-                results.append(function(*args, **kwargs))
-
-            start = time.perf_counter()
-            visible()
-            record(Timing(title, time.perf_counter() - start))
-            return results[0]
-
-        return run
-
-    return decorate
+_WORTH_SPREADING = 200
 
 
 def cluster() -> PrefectDaskClient:
@@ -89,69 +55,17 @@ def fan_out(
                 turn += 1
 
 
-@dataclass(frozen=True)
-class Window:
-    """Keeps about two tasks in flight for each thread that the cluster has at the moment.
-
-    When a worker dies, Dask blames all the tasks that it held. They are run again one at a time,
-    and an item that kills a worker all by itself is handed to `crashed` for its replacements.
-    """
-
-    submit: Callable[[Any], Future]
-    crashed: Callable[[Any], Sequence[Any]]
-    #: Results that the caller is holding back. They count against the window, to bound memory.
-    held: Callable[[], int] = int
-    on_gpus: bool = False
-
-    def run(self, items: Iterable[Item]) -> Iterator[tuple[Item, Any]]:
-        """Yield each item with its result, as they finish."""
-        waiting: deque[Item] = deque(items)
-        suspects: deque[tuple[Item, int]] = deque()
-        flying: dict[Future, tuple[Item, int]] = {}
-        finished: SimpleQueue[Future] = SimpleQueue()
-        size, crashes, looked, staffed = 0, 0, 0.0, time.monotonic()
-
-        def start(item: Item, strikes: int) -> None:
-            future = self.submit(item)
-            flying[future] = item, strikes
-            future.add_done_callback(finished.put)
-
-        try:
-            while waiting or suspects or flying:
-                if (now := time.monotonic()) - looked > 1:
-                    size, looked = 2 * self.threads(), now
-                    staffed = now if size else staffed
-                    if now - staffed > PATIENCE_SECONDS:
-                        raise TypicaError("The workers have left: start some and repeat the run.")
-                if suspects and not flying:
-                    start(*suspects.popleft())
-                alone = suspects or any(strikes for _, strikes in flying.values())
-                while waiting and not alone and len(flying) + self.held() < max(size, 1):
-                    start(waiting.popleft(), 0)
-                try:
-                    future = finished.get(timeout=1)
-                except Empty:
-                    continue
-                item, strikes = flying.pop(future)
-                try:
-                    result = future.result()
-                except KilledWorker as error:
-                    _mark_crashed(future)
-                    if (crashes := crashes + 1) > _MOST_CRASHES + size:
-                        raise TypicaError("Workers keep dying: give them more memory.") from error
-                    parts = self.crashed(item) if strikes > 1 else [item]
-                    suspects.extend((part, min(strikes + 1, 2)) for part in parts)
-                else:
-                    crashes = 0
-                    yield item, result
-        finally:
-            # The cluster may be shared, and must not go on with the work of a run that ended.
-            for future in flying:
-                future.release()
-
-    def threads(self) -> int:
-        workers = connection().present().values()
-        return sum(w["nthreads"] for w in workers if "GPU" in w["resources"] or not self.on_gpus)
+def spread_listing(
+    function: Callable[[Sequence[Any]], Result], items: Sequence[Any]
+) -> Iterable[Result]:
+    """Share out a source's folders or tars, if they are many. It never waits for workers."""
+    threads = connection().threads() if len(items) >= _WORTH_SPREADING else 0
+    if not threads:
+        return here(function, items)
+    size = math.ceil(len(items) / (2 * threads))
+    return fan_out(
+        "Listing", function, [items[at : at + size] for at in range(0, len(items), size)]
+    )
 
 
 def submit_visibly(visible: Task[..., Any], name: str, gpu: bool, **parameters: Any) -> Future:
@@ -161,11 +75,3 @@ def submit_visibly(visible: Task[..., Any], name: str, gpu: bool, **parameters: 
     # Half a GPU each: one job reads and writes while the other computes.
     resources = {"GPU": 0.5} if gpu else None
     return cluster().submit(named, parameters=parameters, resources=resources, pure=False)
-
-
-def _mark_crashed(future: Future) -> None:
-    """A Prefect task whose worker died would show as running for ever."""
-    if task_run := getattr(future, "task_run_id", None):
-        # The server may never have heard of a task that died at once.
-        with suppress(PrefectException, HTTPError), get_client(sync_client=True) as client:
-            client.set_task_run_state(task_run, Crashed(message="Its worker died."), force=True)

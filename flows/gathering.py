@@ -5,7 +5,8 @@ from ..storage.commits import TRAIN, Commit, Split
 from ..storage.store import Store
 from ..tasks.splits import gather, write_split
 from .comparison import Comparison
-from .fanout import fan_out, stage
+from .fanout import fan_out
+from .stages import stage
 
 _BLOCKS_A_TASK = 8
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from ..storage.store import Store
 from ..tasks import training
 from ..tasks.choosing import Choice, with_weights
-from .fanout import fan_out, stage
+from .fanout import fan_out
+from .stages import stage
 from .survey import Survey
 
 

@@ -1,10 +1,8 @@
-"""A stage's progress: a bar on the terminal, an artifact in the Prefect UI, a timing for later."""
+"""A stage's progress: a bar on the terminal, and an artifact in the Prefect UI."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext
@@ -14,30 +12,6 @@ from rich.console import Console
 from rich.text import Text
 
 _ARTIFACT_SECONDS = 3
-
-
-@dataclass(frozen=True)
-class Timing:
-    stage: str
-    seconds: float
-
-
-_timings: ContextVar[list[Timing] | None] = ContextVar("timings", default=None)
-
-
-@contextmanager
-def timed() -> Iterator[list[Timing]]:
-    """Collect the timings of the stages that run in this block."""
-    token = _timings.set(timings := [])
-    try:
-        yield timings
-    finally:
-        _timings.reset(token)
-
-
-def record(timing: Timing) -> None:
-    if (timings := _timings.get()) is not None:
-        timings.append(timing)
 
 
 def watched() -> bool:

@@ -10,10 +10,12 @@ from ..methods.head import Head, sample_rows
 from ..methods.neighbours import CELL_SAMPLE, build_index, cell_count, fit_centroids
 from ..methods.prototypes import build_prototypes
 from ..methods.ranking import Images, Witnesses, calibrate, calibration_size
+from ..phrases import listed
 from ..storage import prototypes as stored
 from ..storage.commits import TRAIN, Commit, Split
 from ..tasks import scoring as tasks
-from .fanout import fan_out, stage
+from .fanout import fan_out
+from .stages import stage
 
 PART_ROWS = 16_384
 
@@ -110,5 +112,5 @@ def _notes(commit: Commit, typical: np.ndarray) -> list[str]:
     lacking = [name for name, count in zip(commit.classes, typical, strict=True) if not count]
     if not lacking:
         return []
-    names = ", ".join(lacking[:5]) + (f" and {len(lacking) - 5} more" if len(lacking) > 5 else "")
+    names = listed(lacking, 5, str)
     return [f"No image of {names} was predicted as its label, so the prototype uses all members."]

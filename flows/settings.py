@@ -5,10 +5,12 @@ from importlib.metadata import version
 from typing import Any
 
 from ..errors import DamagedStoreError
+from ..methods.hierarchy import Hierarchy
 from ..methods.zeroshot_settings import ZeroShotSettings
 from ..storage.zeroshot import settings_for
-from ..tasks.choosing import read_head_option
+from ..tasks.heads import read_head_option
 from .comparison import Comparison
+from .survey import Survey
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Settings:
     notes: list[str] = field(default_factory=list)
 
 
-def settle(state: Comparison, head: str | None, hierarchy: str | None, verify: bool) -> Settings:
+def settle(state: Comparison, found: Survey, head: str | None, verify: bool) -> Settings:
     """What is not given stays as the last commit has it."""
     before = state.previous.settings if state.previous else {}
     fitted, notes = state.previous.zeroshot if state.previous else None, []
@@ -34,7 +36,7 @@ def settle(state: Comparison, head: str | None, hierarchy: str | None, verify: b
         notes = ["The zero-shot settings were lost to damage: repeat `typica zeroshot fit`."]
     # A group/class tree gives the hierarchy when it is new or changed, and never overrules a file.
     tree = state.listing.groups
-    given = hierarchy or (tree if tree != before.get("tree") else None)
+    given = found.hierarchy or (Hierarchy(tree) if tree and tree != before.get("tree") else None)
     zeroshot = settings_for(given, fitted)
     if zeroshot:
         splits = [*state.table["split"].unique(), *state.carried]
@@ -45,5 +47,6 @@ def settle(state: Comparison, head: str | None, hierarchy: str | None, verify: b
         "source": state.source,
         "head": own_head,
         "tree": tree or before.get("tree"),
+        "inputs": sorted({*before.get("inputs", ()), *found.inputs}),
     }
     return Settings(own_head, zeroshot, record, record != before or zeroshot != stored, notes)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-_SHOWN_FAILURES = 5
+from ..errors import Failure
+from ..phrases import counted, failure_lines, ignored_lines
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,7 @@ class RunSummary:
     extracted: int
     reused: int
     failed: int
-    #: Each has `path` and `reason`.
-    failures: list[dict[str, str]]
+    failures: list[Failure]
     #: Reason to the number of files.
     ignored: dict[str, int]
     #: Images whose label is worth a look.
@@ -36,20 +36,14 @@ class RunSummary:
     def lines(self) -> list[str]:
         splits = ", ".join(f"{name} {count:,}" for name, count in self.splits.items())
         model = f"{self.model} on {', '.join(self.engines)}" if self.engines else self.model
-        lines = [
-            f"Described {self.images:,} images in {self.classes:,} classes ({splits}) "
-            f"in {self.seconds:,.1f} s.",
-            f"Extracted {self.extracted:,} with {model}, reused {self.reused:,}, "
-            f"failed {self.failed:,}.",
-            *(f"  {f['path']}: {f['reason']}" for f in self.failures[:_SHOWN_FAILURES]),
-        ]
-        if self.failed > _SHOWN_FAILURES:
-            lines.append(f"  and {self.failed - _SHOWN_FAILURES:,} more, which --json lists")
-        if self.ignored:
-            lines.append(f"Ignored {', '.join(f'{k} ({n:,})' for k, n in self.ignored.items())}.")
         review = [f"Labels worth a look: {self.to_review:,}."] if self.to_review else []
         return [
-            *lines,
+            f"Described {counted(self.images, 'image')} in "
+            f"{counted(self.classes, 'class', 'classes')} ({splits}) in {self.seconds:,.1f} s.",
+            f"Extracted {self.extracted:,} with {model}, reused {self.reused:,}, "
+            f"failed {self.failed:,}.",
+            *failure_lines(self.failures, 5),
+            *ignored_lines(self.ignored),
             *self.notes,
             *self.changes,
             *review,

@@ -3,17 +3,15 @@
 from dataclasses import asdict
 from time import perf_counter
 
-from ..errors import DamagedStoreError
+from ..errors import DamagedStoreError, Failure
+from ..phrases import listed
 from ..report.changes import changes_between
 from ..storage.commits import Commit
-from ..storage.sources.listing import Failure
 from ..storage.store import Store
 from .comparison import Comparison
 from .extraction import Extraction
-from .progress import Timing
+from .stages import Timing
 from .summary import RunSummary
-
-_NAMED = 5
 
 
 def summarise(
@@ -40,7 +38,7 @@ def summarise(
         extracted=extraction.extracted,
         reused=commit.images - extraction.extracted,
         failed=len(failures),
-        failures=[asdict(failure) for failure in failures],
+        failures=failures,
         ignored=state.listing.ignored,
         to_review=sum(int(split.read("review").sum()) for split in commit.splits.values()),
         changes=changes,
@@ -55,8 +53,7 @@ def _untrained_classes(state: Comparison, commit: Commit) -> list[str]:
     names = sorted(set(state.described()["label"].unique()) - {"", *commit.classes})
     if not names:
         return []
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
     return [
-        f"`train` has no images of {', '.join(names[:_NAMED])}{more}, "
+        f"`train` has no images of {listed(names, 5, str)}, "
         "so those are described by their predicted class."
     ]

@@ -12,7 +12,8 @@ from ..storage.selection import Selection
 from ..tasks import topics as tasks
 from ..tasks.zeroshot import Fitting
 from .em import run_em, sum_mixtures
-from .fanout import fan_out, stage
+from .fanout import fan_out
+from .stages import stage
 
 _TREE_TASKS = 10
 

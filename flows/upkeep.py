@@ -7,7 +7,8 @@ from prefect import flow, get_run_logger
 from ..storage.pruning import GRACE_HOURS, Pruned, prune_store
 from ..storage.store import Store
 from ..tasks.verification import verify_packs
-from .fanout import fan_out, stage
+from .fanout import fan_out
+from .stages import stage
 
 
 @stage("Verify")

@@ -18,13 +18,15 @@ from ..storage.arrays import Group
 from ..storage.commits import TRAIN, Commit
 from ..storage.selection import Selection, select, without_labels
 from ..storage.store import Store
+from ..storage.urls import absolute
 from ..storage.zeroshot import write_model
 from ..tasks import zeroshot as tasks
 from ..tasks.zeroshot import Fitting
 from .artifacts import literal
 from .cluster import connect
-from .fanout import fan_out, stage
+from .fanout import fan_out
 from .progress import watched
+from .stages import stage
 from .zeroshot_options import fit_settings
 
 
@@ -63,7 +65,9 @@ def fit(
     with connect(scheduler, opened.url), opened.running() as run:
         target = run.child("zeroshot")
         model, notes = _fit_commit(commit, settings, target)
-        opened.commit(replace(commit, zeroshot=target), after=commit)
+        inputs = {*commit.settings.get("inputs", ()), *([absolute(hierarchy)] if hierarchy else ())}
+        record = {**commit.settings, "inputs": sorted(inputs)}
+        opened.commit(replace(commit, zeroshot=target, settings=record), after=commit)
     fitted = Fitted.of(model, notes)
     if watched():
         story = "\n".join(f"- {literal(line)}" for line in fitted.lines())

@@ -7,6 +7,8 @@ from typing import Any
 from ..errors import TypicaError
 from ..methods.zeroshot_settings import ZeroShotSettings
 from ..storage.commits import TRAIN, Commit, Split
+from ..storage.hierarchy import read_hierarchy
+from ..storage.outputs import require_not_input
 from ..storage.selection import labelled_splits
 from ..storage.store import Store, require_writable
 from ..storage.zeroshot import settings_for
@@ -38,7 +40,9 @@ def fit_settings(options: Mapping[str, Any]) -> tuple[Store, Commit, ZeroShotSet
 def plan_evaluation(options: Mapping[str, Any]) -> EvaluationPlan:
     store = Store.open(options["store"])
     commit = store.latest()
-    named = [split_named(commit, options["split"])] if options["split"] else labelled_splits(commit)
+    if options["pictures"]:
+        require_not_input(f"{options['pictures']}/confusion.png", commit)
+    named = [commit.split(options["split"])] if options["split"] else labelled_splits(commit)
     split = next(iter(named), commit.splits[TRAIN])
     refits = any(options.get(name) is not None for name in ("hierarchy", "seeds", *_SETTINGS))
     held_out = options["held_out"] or ([1] if refits or split.name == TRAIN else [])
@@ -66,14 +70,9 @@ def plan_evaluation(options: Mapping[str, Any]) -> EvaluationPlan:
     return EvaluationPlan(store, commit, settings, split, trials)
 
 
-def split_named(commit: Commit, name: str) -> Split:
-    if name not in commit.splits:
-        raise TypicaError(f"{commit.store} has no split {name!r}: choose from {[*commit.splits]}.")
-    return commit.splits[name]
-
-
 def _settings(commit: Commit, options: Mapping[str, Any]) -> ZeroShotSettings:
-    settings = settings_for(options.get("hierarchy"), commit.zeroshot)
+    url = options.get("hierarchy")
+    settings = settings_for(read_hierarchy(url) if url else None, commit.zeroshot)
     if not settings:
         raise TypicaError(
             f"{commit.store} has no zero-shot model yet: name a table of classes and groups with "

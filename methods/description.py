@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .neighbours import batches
 from .prototypes import Prototypes
+from .vectors import batches
 
 
 @dataclass(frozen=True)

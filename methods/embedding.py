@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .hierarchy import Taxonomy
+from .vectors import unit
 
 _MOST_AXES = 512
 #: How far the scatter of classes within their groups counts as noise, beside that of images.
@@ -56,10 +57,6 @@ def class_sums(values: np.ndarray | sparse.csr_array, labels: np.ndarray, count:
     owners = sparse.csr_array((np.ones(len(rows), np.float32), (labels, rows)), (count, len(rows)))
     sums = owners @ values
     return sums.toarray() if isinstance(sums, sparse.csr_array) else np.asarray(sums)
-
-
-def unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.sqrt(np.vecdot(rows, rows))[:, None], 1e-20)
 
 
 def _levelled(features: np.ndarray, power: float) -> np.ndarray:

@@ -1,19 +1,12 @@
-"""Classes and their groups: as the user wrote them, and matched to a collection's classes."""
+"""Classes and their groups: as the user wrote them, and as a model holds them."""
 
-import difflib
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-
-from ..errors import TypicaError
-from .wordnet import cut_into_groups
-
-MAX_CLASSES = 5_000
 
 
 @dataclass(frozen=True)
@@ -72,9 +65,9 @@ class Taxonomy:
 
     def indices(self, names: Iterable[str]) -> np.ndarray:
         """Each name's class, or -1. Case and separators need not be the same."""
-        loose = {_loosely(name): index for index, name in enumerate(self.classes)}
+        loose = {loosely(name): index for index, name in enumerate(self.classes)}
         exact = {name: index for index, name in enumerate(self.classes)}
-        return np.array([exact.get(name, loose.get(_loosely(name), -1)) for name in names], int)
+        return np.array([exact.get(name, loose.get(loosely(name), -1)) for name in names], int)
 
     def draw_groups(self, rng: np.random.Generator) -> np.ndarray:
         """One coarse label for each seen class. Of several groups, smaller ones are likelier."""
@@ -95,142 +88,13 @@ class Taxonomy:
         return [self.classes[index] for index in np.flatnonzero(held)]
 
 
-def match(
-    hierarchy: Hierarchy, trained: Sequence[str], hidden: Collection[str] = ()
-) -> tuple[Taxonomy, list[str]]:
-    """The taxonomy for a collection with training images of `trained`, and notes for its user.
-
-    The `hidden` classes are unseen even if they have training images.
-    """
-    notes: list[str] = []
-    spelling = _spellings(hierarchy, trained, hidden)
-    if changed := [f"{old!r} as {new!r}" for old, new in spelling.items()]:
-        notes.append(f"Read the hierarchy's {listed(changed, str)}.")
-    hidden = {spelling.get(name, name) for name in hidden}
-    seen = [name for name in trained if name not in hidden]
-    groups, like = (_respelt(table, spelling) for table in (hierarchy.groups, hierarchy.like))
-    like = {name: [spelling.get(other, other) for other in others] for name, others in like.items()}
-    for name in sorted(hidden - set(groups)):
-        raise TypicaError(f"The unseen class {name!r} is not in the hierarchy{hint(name, groups)}")
-    if hierarchy.nested:
-        groups = cut_into_groups(groups, seen, sorted(hidden))
-    unseen = sorted(set(groups) - set(seen))
-    _refuse_mistakes(groups, like, trained, seen)
-
-    if loners := [name for name in seen if not groups.get(name)]:
-        notes.append(f"No group is given for {listed(loners)}: each stands in a group of its own.")
-    if unknowable := sorted({other for name in unseen for other in like.get(name, ())} - set(seen)):
-        notes.append(f"Ignored {listed(unknowable)} under `like`: only seen classes count there.")
-    taxonomy = _taxonomy(seen, unseen, groups, like)
-    counts = np.count_nonzero(taxonomy.kinship, axis=1)
-    if orphans := [name for name, count in zip(unseen, counts, strict=True) if count == 0]:
-        notes.append(
-            f"Left out the unseen {listed(orphans)}: "
-            "give each a group with seen classes in it, or name some under `like`."
-        )
-    if lonely := [name for name, count in zip(unseen, counts, strict=True) if count == 1]:
-        notes.append(
-            f"The unseen {listed(lonely)} can draw on only one seen relative: "
-            "two or more give far better results."
-        )
-    return taxonomy.rearranged(range(len(seen)), len(seen) + np.flatnonzero(counts)), notes
-
-
 def first_equal(rows: np.ndarray) -> np.ndarray:
     """For each row, the index of the first row that equals it."""
     first: dict[bytes, int] = {}
     return np.array([first.setdefault(row.tobytes(), n) for n, row in enumerate(rows)], int)
 
 
-def listed(names: Sequence[str], form: type[str] | None = None, most: int = 12) -> str:
-    """Names for a message."""
-    shown = ", ".join(map(form or repr, names[:most]))
-    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
-
-
-def hint(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
-    close = difflib.get_close_matches(name, list(known), 1)
-    return f": did you mean {close[0]!r}?" if close else ": check its spelling."
-
-
-def _taxonomy(
-    seen: list[str],
-    unseen: list[str],
-    groups: Mapping[str, Sequence[str]],
-    like: Mapping[str, Sequence[str]],
-) -> Taxonomy:
-    classes = {name: index for index, name in enumerate([*seen, *unseen])}
-    # A tuple cannot collide with a group that the user named.
-    homes = [sorted(groups.get(name, ())) or [(name,)] for name in classes]
-    columns = {group: n for n, group in enumerate(dict.fromkeys(g for h in homes for g in h))}
-    membership = np.zeros((len(classes), len(columns)), bool)
-    likeness = np.zeros((len(classes), len(classes)), bool)
-    for name, index in classes.items():
-        membership[index, [columns[group] for group in homes[index]]] = True
-        likeness[index, [classes[other] for other in like.get(name, ())]] = True
-    return Taxonomy(tuple(classes), len(seen), membership, likeness)
-
-
-def _refuse_mistakes(
-    groups: Mapping[str, Sequence[str]],
-    like: Mapping[str, Sequence[str]],
-    trained: Sequence[str],
-    seen: Sequence[str],
-) -> None:
-    known = {*groups, *trained}
-    if len(seen) < 2:
-        raise TypicaError(f"Zero-shot needs two seen classes, not {len(seen)}: train on more.")
-    if max(len(known), len({group for some in groups.values() for group in some})) > MAX_CLASSES:
-        raise TypicaError(f"Zero-shot takes up to {MAX_CLASSES:,} classes and groups: use fewer.")
-    unlisted = [name for name in trained if name not in groups]
-    for name in sorted(known - set(trained)):
-        if meant := _misspelt(name, unlisted):
-            raise TypicaError(
-                f"The hierarchy's {name!r} looks like a misspelling of the class {meant!r}, which "
-                f"it lacks: correct it, or add a row for {meant!r} if they are different classes."
-            )
-    if not set(groups) & set(seen) and not like:
-        raise TypicaError(
-            f"The hierarchy names none of the training classes ({listed(seen, most=3)}): "
-            "spell its classes as the collection does."
-        )
-    for name, others in like.items():
-        for other in sorted(set(others) - known):
-            raise TypicaError(f"{name!r} is like {other!r}, which is no class{hint(other, seen)}")
-
-
-def _misspelt(name: str, candidates: Sequence[str]) -> str | None:
-    """The candidate that `name` is a slip for. Names whose numbers differ are no slips."""
-    digits, loose = re.findall(r"\d+", name), _loosely(name)
-    alike = {_loosely(other): other for other in candidates if re.findall(r"\d+", other) == digits}
-    swapped = [other for other in alike if sorted(other) == sorted(loose)]
-    close = swapped or difflib.get_close_matches(loose, alike, 1, cutoff=0.8)
-    return alike[close[0]] if close else None
-
-
-def _spellings(
-    hierarchy: Hierarchy, trained: Sequence[str], hidden: Collection[str]
-) -> dict[str, str]:
-    """Names that differ from exactly one training class only in case or separators."""
-    matches = defaultdict(list)
-    for name in trained:
-        matches[_loosely(name)].append(name)
-    likes = (other for others in hierarchy.like.values() for other in others)
-    written = sorted({*hierarchy.groups, *hidden, *likes} - set(trained))
-    return {name: found[0] for name in written if len(found := matches[_loosely(name)]) == 1}
-
-
-def _respelt(
-    table: Mapping[str, Sequence[str]], spelling: Mapping[str, str]
-) -> dict[str, list[str]]:
-    merged: dict[str, list[str]] = {}
-    for name, values in table.items():
-        merged.setdefault(spelling.get(name, name), []).extend(values)
-    return merged
-
-
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     """Also drops a number in front of a word, as in Caltech-256's `012.binoculars`."""
     name = re.sub(r"^\d+\.(?=[^\W\d])", "", unicodedata.normalize("NFKC", name).casefold())
     return re.sub(r"(?<=\w)[\s_+-]+(?=\w)", " ", name)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .prototypes import group_moments
+from .vectors import batches, unit
 
 NEIGHBOURS = 20
 EXACT_ROWS = 16_384
@@ -17,7 +18,6 @@ MOST_SEARCHED = 16_384  # rows of one cell, so that a mass of copies cannot make
 CELL_ROWS = 1024
 CELL_SAMPLE = 40  # rows for each cell that k-means learns from
 PROBES = 4
-BATCH_ELEMENTS = 1 << 21
 
 ReadVectors = Callable[[slice], np.ndarray]
 
@@ -45,22 +45,9 @@ class Index:
     edges: np.ndarray
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Rows at unit length, as float32. A row of zeros stays so."""
-    vectors = np.asarray(vectors, np.float32)
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    return vectors / np.where(lengths > 0, lengths, 1)
-
-
 def index_vectors(features: np.ndarray) -> np.ndarray:
     """Features as the index holds them. Half precision moves a cosine by about 1e-4."""
     return unit(features).astype(np.float16)
-
-
-def batches(rows: int, width: int) -> list[slice]:
-    """Slices of `rows` rows, such that a temporary array `width` wide stays small."""
-    step = max(BATCH_ELEMENTS // width, 256)
-    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def cell_count(rows: int) -> int:

@@ -11,7 +11,8 @@ import numpy as np
 
 from .description import own_class
 from .head import ABSENT, Head
-from .neighbours import Neighbours, batches
+from .neighbours import Neighbours
+from .vectors import batches
 
 VOTE_WIDTH = 0.1  # a neighbour that is this much less similar has 1/e of the vote
 VOTE_FLOOR = 0.03

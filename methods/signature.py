@@ -5,6 +5,8 @@ from math import ceil, isqrt
 
 import numpy as np
 
+from .vectors import unit
+
 BINS = 8
 
 
@@ -57,6 +59,4 @@ def signatures(
 
 def normalise_halves(signatures: np.ndarray) -> np.ndarray:
     """Each half at unit length, the form in which signatures cluster well. (n, length)."""
-    halves = signatures.reshape(len(signatures), 2, signatures.shape[1] // 2)
-    lengths = np.linalg.norm(halves, axis=2, keepdims=True)
-    return (halves / np.where(lengths > 0, lengths, 1)).reshape(signatures.shape)
+    return unit(signatures.reshape(-1, signatures.shape[1] // 2)).reshape(signatures.shape)

@@ -9,9 +9,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .calibration import FOLDS, Calibration, Evidence, calibrate, evidence, rehearsal
-from .embedding import Embedding, between_classes, class_sums, fit_embedding, unit
+from .embedding import Embedding, between_classes, class_sums, fit_embedding
 from .hierarchy import Taxonomy, first_equal
 from .topic_sets import all_sets, seen_sets, set_probabilities
+from .vectors import unit
 from .zeroshot_settings import ZeroShotSettings
 
 if TYPE_CHECKING:  # It imports Numba, which the default method has no use for.

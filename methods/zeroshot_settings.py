@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
 
 from ..errors import TypicaError
-from .hierarchy import Hierarchy, Taxonomy, hint, match
+from ..phrases import hint
+from .hierarchy import Hierarchy, Taxonomy
+from .matching import match
 
 Method = Literal["prototypes", "topics", "paper"]
 Codebook = Literal["coarse", "fine", "jcofi", "cofi"]

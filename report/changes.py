@@ -1,10 +1,10 @@
 """What differs between two commits: the images, the prototypes and the outliers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..phrases import counted, listed
 from ..storage.commits import TRAIN, Commit, Split
 
 DRIFT = 0.1
@@ -55,7 +55,7 @@ class Changes:
     def lines(self) -> list[str]:
         """The changes as plain sentences."""
         if self.since is None:
-            return [f"This is the first commit, with {_counted(self.new.count, 'image')}."]
+            return [f"This is the first commit, with {counted(self.new.count, 'image')}."]
         images = {
             "New": self.new,
             "Edited": self.edited,
@@ -71,12 +71,13 @@ class Changes:
             "Drifted": drifted,
         }
         lines = [
-            f"{title}: {_counted(found.count, 'image')} ({_first(found.examples, found.count)})."
+            f"{title}: {counted(found.count, 'image')} "
+            f"({listed(found.examples, form=str, total=found.count)})."
             for title, found in images.items()
             if found.count
         ]
         lines += [
-            f"{title}: {_counted(len(names), 'class', 'classes')} ({_first(names, len(names))})."
+            f"{title}: {counted(len(names), 'class', 'classes')} ({listed(names, form=str)})."
             for title, names in classes.items()
             if names
         ]
@@ -189,11 +190,3 @@ def _drift(previous: Commit, current: Commit) -> dict[str, float]:
     # A class of one image has no spread to measure a shift by.
     shifts = np.divide(distance, unit, out=np.zeros_like(unit), where=unit > 0)
     return {str(names[i]): float(shifts[i]) for i in np.argsort(-shifts) if shifts[i] >= DRIFT}
-
-
-def _counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
-def _first(items: Sequence[object], count: int) -> str:
-    return ", ".join(map(str, items[:3])) + (f" and {count - 3:,} more" if count > 3 else "")

@@ -9,6 +9,7 @@ from PIL import Image
 from ..errors import TypicaError
 from ..methods.clustering import Agreement, agreement, kmeans
 from ..methods.signature import normalise_halves
+from ..methods.vectors import unit
 from ..storage.commits import Commit, Split
 from ..storage.prototypes import read_prototypes
 from ..vision import classical
@@ -55,10 +56,9 @@ def stored_descriptors(commit: Commit, split: Split, rows: np.ndarray) -> dict[s
     predicted = split.read("predicted_index", rows)
     own = read_prototypes(commit.model)
     shifted = replace(own, weights=np.roll(own.weights, 1, axis=0), bias=np.roll(own.bias, 1))
-    lengths = np.linalg.norm(features, axis=1, keepdims=True)
     return {
         "Features": features,
-        "Features, unit length": features / np.where(lengths > 0, lengths, 1),
+        "Features, unit length": unit(features),
         "Signature": signatures,
         "Signature, unit halves": normalise_halves(signatures),
         "Unit halves, another class's weights": normalise_halves(

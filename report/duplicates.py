@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..storage.commits import TRAIN, Commit
-from ..storage.outputs import Columns
+from ..storage.table_files import Columns
 
 
 @dataclass(frozen=True)

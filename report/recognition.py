@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 
-from ..methods.hierarchy import Taxonomy, listed
+from ..methods.hierarchy import Taxonomy
 from ..methods.zeroshot import ZeroShotModel
 from ..methods.zeroshot_metrics import Figures, Measurement, mean_and_spread
 from ..methods.zeroshot_settings import ZeroShotSettings
+from ..phrases import listed
 from ..storage.commits import TRAIN, Split
 from ..storage.selection import Selection, select
 from ..vision.identity import Identity
@@ -17,7 +18,7 @@ LEGEND = (
     "Per-class means, in percent. For unseen top-1 only unseen classes compete; for seen, unseen "
     "and their harmonic mean H, all do. Balanced accuracy and AUC are one class against the rest."
 )
-_MOST_TIES = 8
+_NAMED = 12
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Fitted:
         return cls(settings.method, seen, unseen, model.ties, settings.unlabelled, notes)
 
     def lines(self) -> list[str]:
-        named = f" ({listed(self.unseen)})" if self.unseen else ""
+        named = f" ({listed(self.unseen, _NAMED)})" if self.unseen else ""
         lines = [
             f"Zero-shot model by {self.method}: {len(self.seen):,} seen classes and "
             f"{len(self.unseen):,} unseen{named}.",
@@ -49,7 +50,7 @@ class Fitted:
         if self.unlabelled:
             lines.append(f"It also learnt from the images of {self.unlabelled}, without labels.")
         if self.ties:
-            ties = listed([" = ".join(map(repr, tie)) for tie in self.ties], str, _MOST_TIES)
+            ties = listed([" = ".join(map(repr, tie)) for tie in self.ties], _NAMED, str)
             remedy = "more --topics" if self.method == "paper" else "other groups, or `like`"
             lines.append(f"Tied, since nothing tells them apart (give {remedy}): {ties}.")
         return lines
@@ -130,7 +131,7 @@ def images_to_test(split: Split, taxonomy: Taxonomy, notes: list[str]) -> Select
         notes.append(f"Left out of {split.name}, as the model lacks them: {listed(strangers)}.")
     present = {taxonomy.classes[index] for index in set(images.labels.tolist())}
     if absent := [name for name in taxonomy.unseen if name not in present]:
-        notes.append(f"{split.name} has no images of the unseen {listed(absent)}.")
+        notes.append(f"{split.name} has no images of the unseen {listed(absent, _NAMED)}.")
     if len(absent) == len(taxonomy.unseen):
         notes.append("To measure unseen classes, hold some out: `typica zeroshot evaluate -q 1`.")
     return images

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..errors import TypicaError
 from .arrays import ALL, CHUNK_BYTES, Group, Rows
 
 TRAIN = "train"
+#: What lies beside the splits in a run's folder, so that no split can have these names.
+RESERVED = ("model", "zeroshot", "known", "zarr.json")
 
 
 def chunk_rows_for(width: int) -> int:
@@ -37,22 +40,6 @@ class Split:
         """The rows, chunk by chunk. A task that writes a column must own whole blocks."""
         edges = [*range(0, self.rows, self.chunk_rows), self.rows]
         return [slice(start, stop) for start, stop in pairwise(edges)]
-
-    def spans(self, chunks: int = 4) -> list[slice]:
-        """The classes' rows in runs of at most `chunks` chunks: whole classes, or part of one."""
-        limit = chunks * self.chunk_rows
-        spans, start = [], 0
-        for first, stop in pairwise(self.bounds):
-            if stop - start <= limit:
-                continue
-            if first > start:
-                spans.append(slice(start, first))
-            start = first
-            if stop - first > limit:
-                edges = [*range(first, stop, limit), stop]
-                spans += [slice(*edge) for edge in pairwise(edges)]
-                start = stop
-        return spans + ([slice(start, self.bounds[-1])] if start < self.bounds[-1] else [])
 
     def read(self, column: str, rows: Rows = ALL) -> np.ndarray:
         return self.group.read(column, rows)
@@ -88,6 +75,14 @@ class Commit:
     @property
     def images(self) -> int:
         return sum(split.rows for split in self.splits.values())
+
+    def split(self, name: str) -> Split:
+        """The split that a user has named."""
+        if name not in self.splits:
+            raise TypicaError(
+                f"{self.store} has no split called {name!r}: choose among {', '.join(self.splits)}."
+            )
+        return self.splits[name]
 
     def groups(self) -> list[Group]:
         """Every group under `runs/` that this commit relies on."""

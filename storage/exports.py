@@ -12,7 +12,8 @@ import zarr
 from ..errors import TypicaError
 from .arrays import Group
 from .commits import Split
-from .outputs import Columns, replacing, staged, write_csv, write_parquet
+from .outputs import replacing, staged
+from .table_files import Columns, write_csv, write_parquet
 from .urls import is_local, resolve
 
 COLUMNS = (

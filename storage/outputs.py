@@ -1,8 +1,9 @@
 """Files written for the user. Each appears whole or not at all."""
 
 import os
+import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
@@ -12,12 +13,8 @@ from ..errors import TypicaError
 from .commits import Commit
 from .urls import absolute, resolve
 
-Columns = Mapping[str, Any]
-"""A block of a table: one array or list for each column, all of one length."""
-
-# What a spreadsheet would evaluate. Leading apostrophes count, so that the escape can be undone.
-_FORMULA = r"^['\s]*[-+=@]"
-_NUMBER = r"^[-+]\d+(\.\d+)?$"
+# Inside a source, such a file would replace a part of the collection, or become one.
+_READ_FROM_SOURCES = re.compile(r"(?i)(\.png|\.npz|/LOC_val_solution\.csv)$")
 
 
 @contextmanager
@@ -60,65 +57,11 @@ def require_not_input(url: str, commit: Commit, *others: str) -> None:
     def real(location: str) -> str:
         return location if "://" in location else os.path.realpath(location)
 
-    target, sources = (
-        real(absolute(url)),
-        [real(s.source) for s in commit.splits.values() if s.source],
-    )
-    named = [real(name) for name in (*others, *commit.settings.values()) if isinstance(name, str)]
-    # A picture inside the source would replace one of its images, or become one.
-    image = target.lower().endswith(".png") and target.startswith(tuple(f"{s}/" for s in sources))
-    if image or target in (*sources, *named):
+    target = real(absolute(url))
+    sources = [real(split.source) for split in commit.splits.values() if split.source]
+    named = map(real, (*others, *commit.settings.get("inputs", ())))
+    inside = target.startswith(tuple(f"{source}/" for source in sources))
+    if (inside and _READ_FROM_SOURCES.search(target)) or target in (*sources, *named):
         raise TypicaError(
-            f"{url} is part of the input, which typica never writes: name another file."
+            f"{url} is part of the input, which typica never writes: name a file elsewhere."
         )
-
-
-def write_csv(url: str, blocks: Iterable[Columns]) -> None:
-    """Write blocks of rows as one UTF-8 CSV file, with text quoted and NaN left empty.
-
-    Text that a spreadsheet would run as a formula gets an apostrophe in front.
-    """
-    from pyarrow import csv
-
-    with replacing(url) as file:
-        for number, block in enumerate(blocks):
-            table = as_table(block)
-            for index, column in enumerate(table.columns):
-                if column.type == "string":
-                    table = table.set_column(index, table.field(index), _as_text(column))
-            csv.write_csv(table, file, csv.WriteOptions(include_header=number == 0))  # pyright: ignore[reportPrivateImportUsage]
-
-
-def write_parquet(url: str, blocks: Iterable[Columns]) -> None:
-    """Write blocks of rows, at least one, as the row groups of a Parquet file."""
-    from pyarrow import parquet
-
-    tables = map(as_table, blocks)
-    first = next(tables)
-    with replacing(url) as file, parquet.ParquetWriter(file, first.schema) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
-
-
-def as_table(block: Columns) -> Any:
-    """Return a block as an Arrow table, with nulls for NaN."""
-    import numpy as np
-    import pyarrow as pa
-
-    def convert(values: Any) -> Any:
-        if isinstance(values, np.ndarray) and values.dtype.kind in "TUO":
-            return pa.array(values.tolist(), pa.string())
-        return pa.array(values, from_pandas=True)
-
-    return pa.table({name: convert(values) for name, values in block.items()})
-
-
-def _as_text(column: Any) -> Any:
-    import pyarrow.compute
-
-    pc: Any = pyarrow.compute  # Its functions are generated on import.
-    risky = pc.and_not(
-        pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
-    )
-    return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)

@@ -1,7 +1,8 @@
 """Chosen rows of a split, each with its class in a zero-shot model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,9 +30,12 @@ class Selection:
 
     def parts(self) -> list["Selection"]:
         """One task's rows at a time: whole classes, or part of a large one."""
-        bounds = (0, *(np.flatnonzero(np.diff(self.labels)) + 1).tolist(), len(self))
-        chunks = min(max(_PART_ROWS // self.split.chunk_rows, 1), 8)
-        return [self[span] for span in replace(self.split, bounds=bounds).spans(chunks)]
+        bounds = [0, *(np.flatnonzero(np.diff(self.labels)) + 1).tolist(), len(self)]
+        limit, edges = min(_PART_ROWS, 8 * self.split.chunk_rows), [0]
+        for first, stop in pairwise(bounds):
+            if stop - edges[-1] > limit:
+                edges += range(first, stop, limit)
+        return [self[start:stop] for start, stop in pairwise(sorted({*edges, len(self)}))]
 
     def batches(self) -> list["Selection"]:
         """Few enough rows at a time to hold their probabilities for every class."""

@@ -1,12 +1,17 @@
 """The one place where a user's URL becomes a file system."""
 
 import re
+from typing import Any
 
 import fsspec
 from fsspec import AbstractFileSystem
+from fsspec.config import conf
 from fsspec.implementations.local import LocalFileSystem
 
 from ..errors import TypicaError
+
+#: The most requests that one process keeps in flight. At 30 ms each, that is 2,000 a second.
+REQUESTS = 64
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 _SECRET = re.compile(r"://[^/@]*:[^/]*@|://[^?]*\?.*(signature|sig|token|key)=", re.IGNORECASE)
@@ -26,13 +31,21 @@ def resolve(url: str) -> tuple[AbstractFileSystem, str]:
         return local, str(local._strip_protocol(url))
     try:
         # Listings never expire by default, so a long-lived worker would miss new files.
-        return fsspec.url_to_fs(url, use_listings_cache=False)
+        return fsspec.url_to_fs(url, use_listings_cache=False, **_options(protocol))
     except ImportError as error:
         extra = _EXTRAS.get(protocol)
         remedy = f"install typica's [{extra}] extra" if extra else str(error)
         raise TypicaError(f"{url} needs a package that is not installed: {remedy}.") from error
     except ValueError as error:
         raise TypicaError(f"{url} is not a path or URL that fsspec knows: {error}.") from error
+
+
+def _options(protocol: str) -> dict[str, Any]:
+    if _EXTRAS.get(protocol) != "s3":
+        return {}
+    # S3's client would allow ten requests. The user's own configuration has the last word.
+    configured = conf.get("s3", {}).get("config_kwargs", {})
+    return {"config_kwargs": {"max_pool_connections": REQUESTS, **configured}}
 
 
 def is_local(fs: AbstractFileSystem) -> bool:

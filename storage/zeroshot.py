@@ -1,6 +1,6 @@
 """A commit's zero-shot model and its settings, as arrays and attributes of one group."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -14,7 +14,6 @@ from ..methods.zeroshot import ZeroShotModel
 from ..methods.zeroshot_settings import ZeroShotSettings
 from .arrays import Group
 from .commits import Commit
-from .hierarchy import read_hierarchy
 
 _FOREST = {
     "roots": ["tree"],
@@ -25,18 +24,12 @@ _FOREST = {
 _CSR = {"data": ["entry"], "indices": ["entry"], "indptr": ["edge"]}
 
 
-def settings_for(
-    hierarchy: str | Mapping[str, Sequence[str]] | None, stored: Group | None
-) -> ZeroShotSettings | None:
-    """The `stored` settings, or the defaults, with a hierarchy: a URL, or groups by class."""
+def settings_for(hierarchy: Hierarchy | None, stored: Group | None) -> ZeroShotSettings | None:
+    """The `stored` settings, or the defaults, with another hierarchy if one is given."""
     settings = ZeroShotSettings.from_record(stored.attrs["settings"]) if stored else None
     if hierarchy is None:
         return settings
-    if isinstance(hierarchy, str):
-        given = read_hierarchy(hierarchy)
-    else:
-        given = Hierarchy({name: sorted(groups) for name, groups in hierarchy.items()})
-    return replace(settings, hierarchy=given) if settings else ZeroShotSettings(given)
+    return replace(settings, hierarchy=hierarchy) if settings else ZeroShotSettings(hierarchy)
 
 
 def write_model(group: Group, model: ZeroShotModel, notes: Sequence[str]) -> None:

@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
+from ..errors import Failure
+from ..phrases import listed
 from ..storage.commits import TRAIN
-from ..storage.sources.entries import examples
-from ..storage.sources.listing import Failure
 from ..storage.sources.reading import read_items
 from ..vision.decoding import UnreadableImageError, decode
 
@@ -43,7 +43,7 @@ def class_problems(counts: dict[str, dict[str, int]]) -> list[str]:
     for name in names:
         spellings["".join(name.casefold().replace("_", " ").split())].append(name)
     problems = [
-        f"These may be one class, but count as several: {examples(same)}."
+        f"These may be one class, but count as several: {listed(same)}."
         for same in spellings.values()
         if len(same) > 1
     ][:5]
@@ -57,11 +57,11 @@ def class_problems(counts: dict[str, dict[str, int]]) -> list[str]:
     if few := [name for name, count in train.items() if count < _FEW_IMAGES]:
         problems.append(
             f"Classes with under {_FEW_IMAGES} training images, whose prototypes say little: "
-            f"{len(few):,} ({examples(few)})."
+            f"{len(few):,} ({listed(few)})."
         )
     if new := [name for name in names if name not in train]:
         problems.append(
             f"Classes that `train` lacks, to be described by their predicted class: "
-            f"{len(new):,} ({examples(new)})."
+            f"{len(new):,} ({listed(new)})."
         )
     return problems

@@ -1,8 +1,6 @@
-"""From the user's options to the store's identity, and to the pretrained head's rows."""
+"""From the user's options to the store's identity."""
 
 import hashlib
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,10 +14,9 @@ from ..storage.store import Store
 from ..vision.cache import cached
 from ..vision.cards import descriptor_identity, network_card
 from ..vision.identity import DEFAULT_MODEL, PRECOMPUTED, Identity, Precision
-from .models import frozen_file, local_copy
+from .models import local_copy
 
 _FIDELITY = {"auto": "default", "float32": "float32", "int8": "int8"}
-_WORDNET_ID = re.compile(r"n\d{8}")
 
 
 @dataclass(frozen=True)
@@ -100,42 +97,3 @@ def _width(listing: Listing) -> int:
     if (row := next(rows, None)) is None:
         raise TypicaError("No row of the source's features can be used: they must be finite.")
     return len(row)
-
-
-def read_head_option(head: str) -> str | list[str]:
-    """Return "auto" or "fitted" as they are, and for a file the classes that it lists."""
-    if head in ("auto", "fitted"):
-        return head
-    lines = read_bytes(head).decode("utf-8-sig", errors="replace").splitlines()
-    return [line.strip() for line in lines if line.strip()]
-
-
-def pretrained_head(
-    store: Store, classes: Sequence[str], head: str | list[str]
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The network's own weights and bias for `classes`, or None if a head is to be fitted.
-
-    Rows are found by WordNet id or in the user's list, never by position or by a word.
-    """
-    identity, listed = store.identity, isinstance(head, list)
-    by_id = head == "auto" and identity.is_network and all(map(_WORDNET_ID.fullmatch, classes))
-    if not classes or not (listed or by_id):
-        return None
-    own, names = None, []
-    if identity.is_network:
-        weights = frozen_file(store, "weights") if "weights" in identity.frozen else None
-        card = network_card(identity.name, weights)
-        own, names = card.head(), list(head) if listed else card.wordnet_ids
-    rows = {name: row for row, name in enumerate(names)}
-    missing = [name for name in classes if name not in rows]
-    if own and not missing and len(rows) == len(names) == len(own[1]):
-        chosen = [rows[name] for name in classes]
-        return own[0][chosen], own[1][chosen]
-    if not listed:
-        return None
-    if not own:
-        raise TypicaError(f"{identity.name} has no head of its own: leave out --head.")
-    problem = f"lacks the class {missing[0]!r}" if missing else f"names {len(rows)} classes"
-    raise TypicaError(
-        f"The --head file {problem}: list the head's {len(own[1])} classes, one a line, in order."
-    )

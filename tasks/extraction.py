@@ -10,9 +10,10 @@ from itertools import chain
 
 import numpy as np
 
+from ..errors import Failure
 from ..storage.arrays import Group
 from ..storage.packs import DIGEST_BYTES
-from ..storage.sources.reading import Failure, read_items
+from ..storage.sources.reading import read_items
 from ..storage.store import Store
 from ..vision.extractor import Content, Extracted
 from ..vision.identity import PRECOMPUTED
@@ -78,7 +79,7 @@ def extract_job(job: Job, store: Store, known: Group | None, seat: Seat) -> Pack
 def _features(contents: Iterator[Content], store: Store, seat: Seat) -> tuple[Extracted, str, str]:
     """Also returns the engine's name and its note. A job with nothing new loads no model."""
     if (first := next(contents, None)) is None:
-        return Extracted([], np.empty((0, store.identity.width), np.float32), []), "", ""
+        return Extracted.nothing(store.identity.width), "", ""
     if store.identity.library == PRECOMPUTED:
         features = np.array([first, *contents], np.float32)
         return Extracted([""] * len(features), features, []), "", ""

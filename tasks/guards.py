@@ -6,7 +6,7 @@ import pandas as pd
 from ..errors import TypicaError
 from ..storage.commits import TRAIN, Commit
 from ..storage.store import Store
-from .planning import DIGEST
+from .recalling import DIGEST
 from .training import sample
 
 #: Images of each split on which a pretrained head judges the labels.

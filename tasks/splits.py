@@ -6,7 +6,7 @@ import pandas as pd
 from ..storage.arrays import Group
 from ..storage.commits import Split, chunk_rows_for
 from ..storage.store import Store
-from .planning import digest_bytes
+from .recalling import digest_bytes
 
 _TEXT_ROWS = 1 << 16
 

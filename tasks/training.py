@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..errors import TypicaError
+from ..errors import Failure, TypicaError
 from ..storage.commits import TRAIN
-from ..storage.sources.reading import Failure, read_items
+from ..storage.sources.reading import read_items
 from ..vision.decoding import UnreadableImageError, decode
 from ..vision.engines import network_of
 from ..vision.preprocessing import Preprocessing

@@ -10,10 +10,13 @@ import pytest
 import s3fs
 from collections_kit import assert_same_results, labels_by_content, named, tar_of, zip_of
 from conftest import draw_shape
+from distributed import get_task_stream
 from moto.server import ThreadedMotoServer
 
 from typica import api
 from typica.errors import DamagedStoreError, TypicaError
+from typica.flows import fanout
+from typica.flows.cluster import connect
 from typica.flows.services import local_services
 from typica.storage.arrays import Group
 from typica.storage.sources import archives
@@ -31,7 +34,7 @@ def bucket(services, tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-        patch.setattr(archives.platformdirs, "user_cache_dir", lambda *_: str(cache))
+        patch.setattr(archives, "cache_folder", lambda: cache)
         s3fs.S3FileSystem.clear_instance_cache()
         resolve("s3://bucket")[0].mkdir("bucket")
         with local_services(workers=1):
@@ -76,6 +79,33 @@ def test_sources_of_every_form(place):
         np.testing.assert_array_equal(list(read_items(items)), np.eye(3))
     with pytest.raises(TypicaError, match="does not exist"):
         list_collection(f"{place}/fold")
+
+
+def test_folder_markers_and_doubled_slashes_in_a_bucket_lose_nothing(bucket):
+    members = named(["cat/1.jpg", "cat//2.jpg", "dog/3.jpg"])
+    fs, _ = resolve(bucket)
+    for name, data in (members | {"dog/": b"", "owl/": b""}).items():
+        fs.call_s3("put_object", Bucket="bucket", Key=f"odd/{name}", Body=data)
+    listing = list_collection(f"{bucket}/odd")
+    assert labels_by_content(listing) == {name: name[:3] for name in members}
+    assert (listing.failures, listing.ignored) == ([], {})
+
+
+def test_workers_list_folders_and_nested_tars_as_one_process_does(bucket, monkeypatch):
+    monkeypatch.setattr(fanout, "_WORTH_SPREADING", 3)
+    classes = {f"c{n}.tar": tar_of(named([f"{n}a.jpg", f"{n}b.jpg"])) for n in range(5)}
+    put(f"{bucket}/spread/train.tar", tar_of(classes))
+    for name, data in named(
+        [f"val/c{n}/{file}" for n in range(5) for file in ("1.jpg", ".x")]
+    ).items():
+        put(f"{bucket}/spread/{name}", data)
+    with connect(None), get_task_stream(fanout.cluster()) as tasks:
+        shared = list_collection(f"{bucket}/spread", spread=fanout.spread_listing)
+    assert len(tasks.data) == 4
+    assert labels_by_content(shared)["3b.jpg"] == labels_by_content(shared)["val/c3/1.jpg"] == "c3"
+    alone = list_collection(f"{bucket}/spread")
+    assert (len(shared.items), shared.ignored) == (15, alone.ignored)
+    assert shared.items.equals(alone.items)
 
 
 def test_arrays_name_a_missing_or_damaged_chunk(place):

@@ -120,7 +120,7 @@ def test_a_worker_that_is_unfit_is_named(site, photos, tmp_path, monkeypatch):
     options = {"model": "gist", "scheduler": site.address}
     with pytest.raises(TypicaError, match=r"Worker (plain|gpu) cannot reach memory://mine"):
         api.run(photos, "memory://mine", **options)
-    monkeypatch.setattr("typica.flows.cluster.version", lambda name: "9.9")
+    monkeypatch.setattr("typica.flows.preflight.version", lambda name: "9.9")
     with pytest.raises(TypicaError, match=r"Worker (plain|gpu) has typica version .* install 9.9"):
         api.run(photos, tmp_path / "out", **options)
 

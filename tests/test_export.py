@@ -14,8 +14,8 @@ from typica import api
 from typica.cli import main
 from typica.errors import DamagedStoreError, TypicaError
 from typica.storage.exports import COLUMNS
-from typica.storage.outputs import write_csv
 from typica.storage.store import Store
+from typica.storage.table_files import write_csv
 
 ODD = ["=1+1.jpg", 'a "b",\nc.jpg', "猫.jpg"]
 FORMATS = ["csv", "parquet", "npz", "zarr"]
@@ -142,3 +142,19 @@ def test_a_missing_chunk_is_an_error_only_once_it_is_read(tmp_path):
         dataset.distance.load()
     with pytest.raises(DamagedStoreError):
         api.open_table(commit.store)
+
+
+def test_an_export_never_replaces_what_a_run_has_read(services, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    np.savez(source / "train.npz", features=np.eye(8), names=list("abcdefgh"))
+    rows = [f"{name},{'cat' if name < 'e' else 'dog'}" for name in "abcdefgh"]
+    (labels := tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
+    (groups := tmp_path / "groups.csv").write_text("class,group\ncat,pet\ndog,pet")
+    api.run(source, tmp_path / "out", labels=labels)
+    api.zeroshot_fit(tmp_path / "out", groups)
+    assert api.run(source, tmp_path / "out", labels=labels).commit == 2
+    for read in (labels, groups, source / "train.npz"):
+        before = read.read_bytes()
+        with pytest.raises(TypicaError, match="part of the input"):
+            api.export(tmp_path / "out", read)
+        assert read.read_bytes() == before

@@ -143,7 +143,7 @@ def test_an_image_that_crashes_its_worker_fails_alone(photos, clean, tmp_path):
     later.rename(photos / "train/cross/crashes.png")
     done = run(photos, store)
     (failure,) = done.failures
-    assert (failure["path"], "crashes" in failure["reason"]) == ("train/cross/crashes.png", True)
+    assert (failure.path, "crashes" in failure.reason) == ("train/cross/crashes.png", True)
     assert done.extracted == 1
     assert_same_results(store, clean)
 

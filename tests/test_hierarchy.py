@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from typica.errors import TypicaError
-from typica.methods.hierarchy import Hierarchy, match
+from typica.methods.hierarchy import Hierarchy
+from typica.methods.matching import match
 from typica.storage.hierarchy import read_hierarchy
 
 TRAINED = ["apple", "cat", "dog", "pear", "plum"]

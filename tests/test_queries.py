@@ -13,8 +13,8 @@ from conftest import draw_shape
 from typica import api
 from typica.cli import main
 from typica.errors import TypicaError
-from typica.methods.neighbours import unit
 from typica.methods.signature import normalise_halves
+from typica.methods.vectors import unit
 
 
 def test_score_agrees_with_a_run_over_an_unlabelled_split(finished, tmp_path):

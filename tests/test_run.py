@@ -36,7 +36,7 @@ def test_a_second_run_extracts_nothing_and_writes_no_commit(photos, tmp_path):
     (photos / "train/cross/broken.png").write_bytes(b"not an image")
     first = api.run(photos, tmp_path / "out", model="gist")
     assert (first.images, first.classes, first.extracted, first.reused) == (48, 3, 48, 0)
-    assert [failure["path"] for failure in first.failures] == ["train/cross/broken.png"]
+    assert [failure.path for failure in first.failures] == ["train/cross/broken.png"]
     second = api.run(photos, tmp_path / "out")
     assert (second.extracted, second.reused, second.commit) == (0, 48, first.commit)
     assert second.failures == first.failures

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from collections_kit import labels_by_content, make_tree, rows, tar_of
 
-from typica.errors import TypicaError
+from typica.errors import Failure, TypicaError
 from typica.storage.sources import streams
-from typica.storage.sources.listing import Failure, list_collection
+from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), np.uint8)

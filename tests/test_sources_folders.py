@@ -5,8 +5,8 @@ import shutil
 import pytest
 from collections_kit import labels_by_content, make_tree, rows
 
-from typica.errors import TypicaError
-from typica.storage.sources.listing import Failure, list_collection
+from typica.errors import Failure, TypicaError
+from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
 
 # Each line: a file, then the split, path and label that it must get.
@@ -172,7 +172,7 @@ def test_a_folder_that_cannot_be_listed_fails_the_listing(tmp_path, monkeypatch)
     source, scandir = make_tree(tmp_path, ["cat/1.jpg", "dog/1.jpg"]), os.scandir
 
     def stale(folder):
-        if folder.name == "dog":
+        if folder.endswith("dog"):
             raise OSError(116, "Stale file handle", str(folder))
         return scandir(folder)
 

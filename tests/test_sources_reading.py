@@ -6,8 +6,9 @@ from collections_kit import make_tree
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.implementations.memory import MemoryFileSystem
 
+from typica.errors import Failure, TypicaError
 from typica.storage.sources import reading
-from typica.storage.sources.listing import Failure, list_collection
+from typica.storage.sources.listing import list_collection
 
 NAMES = [f"cat/{number:02}.jpg" for number in range(40)]
 
@@ -59,3 +60,18 @@ def test_reading_ahead_is_bounded(remote, monkeypatch):
     monkeypatch.setattr(MemoryFileSystem, "cat_file", lambda _, p, **__: fetched.append(p) or b"x")
     for used, _ in enumerate(reading.read_items(remote)):
         assert len(fetched) <= used + 4
+
+
+def test_a_remote_folder_that_cannot_be_listed_fails_the_listing(monkeypatch):
+    for name in ("cat/1.jpg", "dog/1.jpg"):
+        MemoryFileSystem().pipe_file(f"/locked/{name}", b"x")
+    ls = MemoryFileSystem.ls
+
+    def refusing(self, path, **options):
+        if path.endswith("dog"):
+            raise PermissionError(path)
+        return ls(self, path, **options)
+
+    monkeypatch.setattr(MemoryFileSystem, "ls", refusing)
+    with pytest.raises(TypicaError, match="cannot be listed whole"):
+        list_collection("memory://locked")

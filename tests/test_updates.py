@@ -17,7 +17,8 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 from typica import api
 from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
-from typica.tasks.planning import digest_bytes, digest_columns, plan_jobs, recall
+from typica.tasks.planning import plan_jobs
+from typica.tasks.recalling import digest_bytes, digest_columns, recall
 
 PLACES = st.builds("{}/{}.jpg".format, st.sampled_from("abc"), st.integers(0, 3))
 CONTENTS = st.binary(min_size=1, max_size=1)  # of one size, so that size gives no edit away

@@ -163,7 +163,7 @@ def test_the_report_shows_figures_and_pictures(store):
     ("arguments", "message"),
     [
         (["predict"], "either some images or a --split"),
-        (["predict", "--split", "val"], "no split 'val'"),
+        (["predict", "--split", "val"], "no split called 'val'"),
         (["predict", "--split", "test", "-o", "out.txt"], "name a .csv file"),
         (["evaluate", "--seeds", "0"], "from 1 to 1,000 trials"),
         (["fit", "--hierarchy", "missing.csv"], "does not exist"),

@@ -10,7 +10,8 @@ from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 from typica.errors import TypicaError
 from typica.methods import zeroshot, zeroshot_metrics
 from typica.methods.calibration import FOLDS, Calibration, rehearsal
-from typica.methods.hierarchy import Hierarchy, match
+from typica.methods.hierarchy import Hierarchy
+from typica.methods.matching import match
 from typica.methods.topic_sets import all_sets, seen_sets, set_probabilities
 from typica.methods.zeroshot_metrics import measure
 from typica.methods.zeroshot_settings import ZeroShotSettings

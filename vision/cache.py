@@ -11,9 +11,13 @@ from platformdirs import user_cache_path
 from ..errors import TypicaError
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("TYPICA_CACHE") or user_cache_path("typica"))
+
+
 def cached(name: str, make: Callable[[Path], object]) -> Path:
     """Return the folder `name`, which `make` fills once however many processes ask at once."""
-    root = Path(os.environ.get("TYPICA_CACHE") or user_cache_path("typica"))
+    root = cache_folder()
     folder, partial = root / name, root / f"{name}.partial"
     if folder.exists():
         return folder

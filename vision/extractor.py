@@ -29,6 +29,10 @@ class Extracted:
     features: np.ndarray
     thumbnails: list[bytes]
 
+    @classmethod
+    def nothing(cls, width: int, problems: Iterable[str] = ()) -> "Extracted":
+        return cls(list(problems), np.empty((0, width), np.float32), [])
+
 
 @dataclass(frozen=True)
 class Extractor:
@@ -55,7 +59,7 @@ class Extractor:
         stream, size = inputs(), self.engine.batch if self.engine else 256
         batches = map(np.stack, iter(lambda: list(islice(stream, size)), []))
         if (first := next(batches, None)) is None:
-            return Extracted(problems, np.empty((0, self.width), np.float32), [])
+            return Extracted.nothing(self.width, problems)
         batches = chain([first], batches)
         features = self.engine(batches) if self.engine else np.concatenate(list(batches))
         finite = np.isfinite(features).all(axis=1)

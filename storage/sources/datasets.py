@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from ...errors import TypicaError
+from ...phrases import listed
 from ...vision import datasets
-from .entries import Origin, Remarks, examples, mix
+from .entries import Origin, Remarks, mix
 from .inventory import inventory
 from .npz import list_rows
 from .reading import read_files
@@ -54,7 +55,7 @@ def _own_files(files: pd.DataFrame, url: str) -> pd.DataFrame:
     own = files.assign(name=whole)[whole.str.contains(_FILES)].sort_values("name")
     folders = sorted({posixpath.dirname(name) for name in own["name"]})
     if len(folders) > 1:
-        raise TypicaError(f"{url} holds several data sets ({examples(folders)}): name one.")
+        raise TypicaError(f"{url} holds several data sets ({listed(folders)}): name one.")
     return own[~own["name"].str.removesuffix(".gz").duplicated()]
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import posixpath
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -13,20 +14,13 @@ import pandas as pd
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
+from ...errors import Failure
 from ..urls import resolve
 
 MAX_FILE_BYTES = 512 * 2**20
 
 _VERSION_KEYS = ("ETag", "etag", "generation", "CRC", "sha", "blob_id", "mtime", "LastModified")
 _VERSION_KEYS += ("last_modified", "Last-Modified", "modify", "created")
-
-
-@dataclass(frozen=True)
-class Failure:
-    """An image that could not be used, and why."""
-
-    path: str
-    reason: str
 
 
 @dataclass
@@ -164,7 +158,6 @@ def join(folder: str, name: str) -> str:
     return f"{folder.rstrip('/')}/{name}" if folder and name else folder or name
 
 
-def examples(names: Iterable[object]) -> str:
-    """Return the first few names, for a message."""
-    first = [repr(str(name)) for name in islice(names, 4)]
-    return ", ".join(first[:3]) + (", ..." if len(first) > 3 else "")
+def member_name(name: str) -> str:
+    """Return the name of an archive's member as a path that stays inside the archive."""
+    return printable(posixpath.normpath(f"/{name}").lstrip("/"))

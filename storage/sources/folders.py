@@ -4,12 +4,17 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from typing import Any
 
+import pyarrow as pa
 from fsspec import AbstractFileSystem
 
 from ..urls import is_local, resolve
-from .entries import Entry, Origin, Remarks, mix, printable, stamp_of, version_of
+from .entries import Entry, Origin, Remarks, mix, printable, stamp_of, tabulate, version_of
+from .spreading import Spread, side_by_side
 
 CLUTTER = "hidden or system files"
 STORES = "stores"
@@ -19,39 +24,72 @@ CLUTTER_NAME = rf"(?i)(?:^|/)(?:\.|(?:{_SYSTEM}|Thumbs\.db|desktop\.ini)(?:/|$))
 _is_clutter = re.compile(CLUTTER_NAME).search
 
 
-def walk(url: str, exclude: Sequence[str], remarks: Remarks) -> Iterator[Entry]:
-    """Yield the files under `url`, apart from clutter, Zarr stores and the `exclude` URLs."""
+@dataclass(frozen=True)
+class _Folder:
+    #: As its file system knows it, and as the start of its files' names in the source.
+    path: str
+    prefix: str = ""
+    #: The folders that led to it, by which a loop of links shows.
+    above: tuple[str, ...] = ()
+
+
+@dataclass
+class _Found:
+    """What some folders hold."""
+
+    files: pa.Table = None
+    folders: list[_Folder] = field(default_factory=list)
+    remarks: Remarks = field(default_factory=Remarks)
+
+
+def walk(url: str, exclude: Sequence[str], remarks: Remarks, spread: Spread) -> pa.Table:
+    """The files under `url`, apart from clutter, Zarr stores and the `exclude` URLs.
+
+    All the folders of one depth are listed at once.
+    """
     fs, root = resolve(url)
-    excluded = [path for other, path in map(resolve, exclude) if other.protocol == fs.protocol]
-    origin = Origin(url).pack()
+    real = os.path.realpath if is_local(fs) else lambda path: path.rstrip("/")
+    excluded = {
+        real(path) for other, path in map(resolve, exclude) if other.protocol == fs.protocol
+    }
+    tables, level = [], [_Folder(os.path.realpath(root) if is_local(fs) else root)]
+    while level:
+        parts: list[_Found] = list(spread(partial(_list_folders, url, excluded), level))
+        level = [folder for part in parts for folder in part.folders]
+        for part in parts:
+            tables.append(part.files)
+            remarks.ignored += part.remarks.ignored
+    return pa.concat_tables(tables)
+
+
+def _list_folders(url: str, excluded: set[str], folders: Sequence[_Folder]) -> _Found:
+    fs, origin, found = resolve(url)[0], Origin(url).pack(), _Found()
+    wanted = [folder for folder in folders if folder.path not in excluded]
+    found.remarks.ignore(STORES, len(folders) - len(wanted))
     if is_local(fs):
-        skipped = {Path(path).resolve() for path in excluded}
-        return _walk_local(Path(root).resolve(), "", (), skipped, origin, remarks)
-    return _walk_remote(fs, root, excluded, origin, remarks)
+        entries = (_local_entries(folder, origin, found) for folder in wanted)
+    else:
+        listings = side_by_side(partial(_list_remote, fs), wanted, url)
+        entries = map(partial(_remote_entries, origin, found), wanted, listings)
+    found.files = tabulate(chain.from_iterable(entries))
+    return found
 
 
-def _walk_local(
-    folder: Path,
-    prefix: str,
-    above: tuple[Path, ...],
-    excluded: set[Path],
-    origin: str,
-    remarks: Remarks,
-) -> Iterator[Entry]:
+def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entry]:
     """Use the operating system directly: fsspec follows no folder links and rounds times."""
-    if any(visited.is_relative_to(folder) for visited in above):
-        remarks.ignore("links that loop")
+    if any(f"{visited}/".startswith(f"{folder.path.rstrip('/')}/") for visited in folder.above):
+        found.remarks.ignore("links that loop")
         return
-    if folder in excluded or (folder / "zarr.json").exists():
-        remarks.ignore(STORES)
-        return
-    with os.scandir(folder) as scan:
+    with os.scandir(folder.path) as scan:
         children = list(scan)
+    if any(child.name == "zarr.json" for child in children):
+        found.remarks.ignore(STORES)
+        return
     for child in children:
-        name = prefix + child.name
+        name = folder.prefix + child.name
         if _is_clutter(child.name):
             inside = os.walk(child) if child.is_dir(follow_symlinks=False) else [("", [], [name])]
-            remarks.ignore(CLUTTER, sum(len(files) for _, _, files in inside))
+            found.remarks.ignore(CLUTTER, sum(len(files) for _, _, files in inside))
             continue
         try:
             status = child.stat()
@@ -62,35 +100,42 @@ def _walk_local(
                 raise
             continue
         if stat.S_ISDIR(status.st_mode):
-            target = Path(child).resolve() if child.is_symlink() else Path(child)
-            yield from _walk_local(target, f"{name}/", (*above, folder), excluded, origin, remarks)
+            target = os.path.realpath(child) if child.is_symlink() else child.path
+            found.folders.append(_Folder(target, f"{name}/", (*folder.above, folder.path)))
         elif stat.S_ISREG(status.st_mode):
             # ctime catches an edit that puts mtime back; the inode, folders that swap names.
             stamp = mix(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
             yield Entry(printable(name), origin, status.st_size, stamp, os.fsencode(name))
         else:
-            remarks.ignore("pipes, sockets and devices")
+            found.remarks.ignore("pipes, sockets and devices")
 
 
-def _walk_remote(
-    fs: AbstractFileSystem, root: str, excluded: list[str], origin: str, remarks: Remarks
+def _list_remote(fs: AbstractFileSystem, folder: _Folder) -> list[tuple[str, dict[str, Any]]]:
+    """Not `find`, which makes one request after another, and on some systems hides their errors."""
+    own = f"{folder.path.rstrip('/')}/" if folder.path else ""
+    listing = fs.ls(folder.path, detail=True)
+    if any(info["name"] == own and info["type"] == "directory" for info in listing):
+        # A doubled slash in an object's key makes a folder with no name, which `ls` cannot enter.
+        below = dict(fs.find(folder.path, detail=True))
+        listing += [info for path, info in below.items() if path.startswith(f"{own}/")]
+    # A console marks a folder with an empty object, whose name is the folder's own.
+    return [(name, info) for info in listing if (name := info["name"][len(own) :].rstrip("/"))]
+
+
+def _remote_entries(
+    origin: str, found: _Found, folder: _Folder, children: list[tuple[str, dict[str, Any]]]
 ) -> Iterator[Entry]:
-    found = dict(fs.find(root, detail=True))
-    start = len(root.rstrip("/")) + 1 if root else 0
-    marked = {path.removesuffix("zarr.json") for path in found if path.endswith("/zarr.json")}
-    marked |= {f"{path.rstrip('/')}/" for path in excluded if path.startswith(f"{root}/")}
-    stores: tuple[str, ...] = ()
-    for folder in sorted(marked):
-        if not folder.startswith(stores):
-            stores += (folder,)
-    remarks.ignore(STORES, len(stores))
-    for path, info in found.items():
-        name = path[start:]
-        if info["type"] == "directory" or path.endswith("/") or path.startswith(stores):
-            continue
-        if _is_clutter(name):
-            remarks.ignore(CLUTTER)
-        elif name:
+    if any(child == "zarr.json" for child, _ in children):
+        found.remarks.ignore(STORES)
+        return
+    for child, info in children:
+        name = folder.prefix + child
+        if info["type"] == "directory":
+            found.folders.append(_Folder(info["name"].rstrip("/"), f"{name}/"))
+        elif _is_clutter(name):
+            found.remarks.ignore(CLUTTER)
+        else:
             size = -1 if info.get("size") is None else info["size"]
-            stamp = stamp_of(version_of(info))
-            yield Entry(printable(name), origin, size, stamp, os.fsencode(name))
+            yield Entry(
+                printable(name), origin, size, stamp_of(version_of(info)), os.fsencode(name)
+            )

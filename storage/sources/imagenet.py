@@ -32,7 +32,7 @@ def validation_labels(files: pd.DataFrame) -> tuple[str, pd.DataFrame] | None:
     if (devkit := files[packed & (files["member"] != b"")]).size:
         entry = devkit.iloc[0]
         origin = Origin(Origin.unpack(entry["origin"]).url, file=os.fsdecode(entry["member"]))
-        return validation_labels(to_frame(archives.index(origin, int(entry["stamp"]))))
+        return validation_labels(to_frame(archives.index([(origin, int(entry["stamp"]))])[0]))
     return None
 
 

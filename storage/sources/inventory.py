@@ -4,7 +4,6 @@ import os
 import posixpath
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pyarrow as pa
@@ -14,26 +13,29 @@ from . import archives
 from .entries import Entry, Origin, Remarks, mix, stamp_of, tabulate, to_frame, version_of
 from .folders import CLUTTER, CLUTTER_NAME, walk
 from .layout import split_named
+from .spreading import Spread, here
 
 IMAGE = r"(?i)\.(?:jpe?g|jpe|jfif|mpo|a?png|webp|avif|bmp|tiff?|gif|p[bgpn]m|jp2|j2k|hei[cf]|hif)$"
 
 
-def inventory(url: str, exclude: Sequence[str], remarks: Remarks) -> pd.DataFrame:
+def inventory(
+    url: str, exclude: Sequence[str], remarks: Remarks, spread: Spread = here
+) -> pd.DataFrame:
     """Return the entries of a folder or an archive, or the one entry of any other file."""
     fs, root = resolve(url)
     info = fs.info(root)
     if info["type"] == "directory":
-        return to_frame(_open_archives(tabulate(walk(url, exclude, remarks)), url, remarks))
+        return to_frame(_open_archives(walk(url, exclude, remarks, spread), url, remarks, spread))
     name = posixpath.basename(root)
     stamp = stamp_of(version_of(info))
     if is_local(fs):
         stamp = mix(stamp, int(info["created"] * 1e9))
     if not re.search(archives.SUFFIX, name):
         return to_frame(tabulate([Entry(name, Origin(url).pack(), info["size"], stamp)]))
-    return to_frame(_tidy(archives.index(Origin(url), stamp), remarks))
+    return to_frame(_tidy(archives.index([(Origin(url), stamp)], spread)[0], remarks))
 
 
-def _open_archives(table: pa.Table, url: str, remarks: Remarks) -> pa.Table:
+def _open_archives(table: pa.Table, url: str, remarks: Remarks, spread: Spread) -> pa.Table:
     """Replace archives with their members, unless they look like backups of loose images."""
     names = table["name"].to_pandas()
     found = names[names.str.contains(archives.SUFFIX) & (table["problem"].to_pandas() == "")]
@@ -52,18 +54,12 @@ def _open_archives(table: pa.Table, url: str, remarks: Remarks) -> pa.Table:
         if (parent not in folders or new_split) and mount not in chosen and "devkit" not in stem:
             chosen[mount] = int(str(row))
     # Data sets that torchvision downloads lie beside the archive that they came in.
-    if names.str.contains(r"(?:^|/)cifar-10[^/]*/").any():
-        chosen = {}
-
-    def members(mount: str) -> pa.Table:
-        entry = table.slice(chosen[mount], 1).to_pylist()[0]
-        return archives.index(Origin(url, file=os.fsdecode(entry["member"])), entry["stamp"])
-
-    with ThreadPoolExecutor(1 if is_local(resolve(url)[0]) else 8) as pool:
-        opened = [
-            _mounted(_tidy(index, remarks), mount)
-            for mount, index in zip(chosen, pool.map(members, chosen), strict=True)
-        ]
+    if not chosen or names.str.contains(r"(?:^|/)cifar-10[^/]*/").any():
+        return table
+    entries = table.take(list(chosen.values())).to_pylist()
+    files = [(Origin(url, file=os.fsdecode(entry["member"])), entry["stamp"]) for entry in entries]
+    indices = zip(archives.index(files, spread), chosen, strict=True)
+    opened = [_mounted(_tidy(index, remarks), mount) for index, mount in indices]
     return pa.concat_tables([table.filter(~names.index.isin(chosen.values())), *opened])
 
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ...errors import TypicaError
+from ...phrases import listed
 from ..tables import read_table
 from ..urls import absolute, resolve
 from . import archives, imagenet
-from .entries import Remarks, examples
+from .entries import Remarks
 from .inventory import IMAGE, inventory
 from .layout import split_named
 
@@ -49,12 +50,12 @@ def label_by_table(
     given, unmatched = _join(items, table, where, split)
     if unmatched:
         remarks.notes.append(
-            f"Rows of {where} without a file: {len(unmatched):,} ({examples(unmatched)})."
+            f"Rows of {where} without a file: {len(unmatched):,} ({listed(unmatched)})."
         )
     label = given["label"].reindex(items.index)
     if len(bare := items["name"][label.isna() & (covered := _in_splits(items, given))]):
         remarks.notes.append(
-            f"Images without a row in {where}, left unlabelled: {len(bare):,} ({examples(bare)})."
+            f"Images without a row in {where}, left unlabelled: {len(bare):,} ({listed(bare)})."
         )
     items = items.assign(label=label.fillna("").where(covered, items["label"].astype("str")))
     if (items["split"] == "").all() and (given["split"] != "").any():
@@ -120,8 +121,8 @@ def _join(
         rows = rows.assign(key=rows["key"].str.replace(r"^[^/]*/", "", regex=True))
     if not sum(map(len, matches)):
         raise TypicaError(
-            f"No row of {where} names an image of the source (rows: {examples(table['path'])}; "
-            f"images: {examples(items['path'])}): give paths relative to the source."
+            f"No row of {where} names an image of the source (rows: {listed(table['path'])}; "
+            f"images: {listed(items['path'])}): give paths relative to the source."
         )
     pairs = pd.concat(matches, ignore_index=True)
     _refuse_doubt(pairs, items, where)
@@ -152,7 +153,7 @@ def _refuse_doubt(pairs: pd.DataFrame, items: pd.DataFrame, where: str) -> None:
         files = items.loc[vague["item"][vague["line"] == line]]
         names = files["name"].where(files["name"].duplicated(keep=False).eq(False), files["split"])
         raise TypicaError(
-            f"{key!r} on line {line} of {where} fits several images ({examples(names)}): "
+            f"{key!r} on line {line} of {where} fits several images ({listed(names)}): "
             "give whole paths, a 'split' column or --split."
         )
     distinct = pairs.drop_duplicates(["item", "label", "split"])

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ...errors import TypicaError
-from .entries import examples
+from ...phrases import listed
+from ..commits import RESERVED
 
 Folder = tuple[str, ...]
 
@@ -32,7 +33,7 @@ def split_names(names: Iterable[str]) -> dict[str, str]:
 def storable(split: str) -> str:
     """Return a split's name in a form that can be a folder of the store."""
     name = re.sub(r"\A\W|[^\w.-]", "_", split)[:60]
-    return f"{name}_" if name in ("model", "zeroshot", "known", "zarr.json") else name
+    return f"{name}_" if name in RESERVED else name
 
 
 def wrapping(folders: Collection[Folder]) -> Folder:
@@ -90,14 +91,14 @@ def read_classes(
     if shared or all(inside[top] <= {top, "images"} for top in bare):
         if nested := sorted(set(inside) - set(bare)):
             notes.append(
-                f"Images in subfolders of {examples(nested)} in {where} count as that class."
+                f"Images in subfolders of {listed(nested)} in {where} count as that class."
             )
         return {folder: folder[0] if folder else "" for folder in folders}, {}
     classes = [name for top in inside for name in inside[top]]
     remedy = "give each image's class with --labels, or name one folder of class folders"
     if flat := sorted(tops - set(bare)):
         raise TypicaError(
-            f"In {where}, {examples(flat)} hold images but {examples(bare)} hold only folders, "
+            f"In {where}, {listed(flat)} hold images but {listed(bare)} hold only folders, "
             f"so the classes are unclear: {remedy}."
         )
     if len(set(classes)) < len(classes) or any(len(folder) > 2 for folder in folders):

@@ -8,17 +8,17 @@ from typing import Literal
 
 import pandas as pd
 
-from ...errors import TypicaError
+from ...errors import Failure, TypicaError
+from ...phrases import listed
 from ..urls import absolute, resolve
 from . import archives, layout
 from .datasets import list_dataset
-from .entries import MAX_FILE_BYTES, Failure, Origin, Remarks, examples
+from .entries import MAX_FILE_BYTES, Origin, Remarks
 from .inventory import IMAGE, inventory
 from .labels import label_by_table
 from .npz import list_npz
 from .placing import label_by_folders, place_images
-
-__all__ = ["Failure", "Listing", "list_collection"]
+from .spreading import Spread, here
 
 _COLUMNS = ["split", "path", "label", "stamp", "sequence", "origin", "member", "offset", "size"]
 
@@ -41,16 +41,22 @@ class Listing:
 
 
 def list_collection(
-    source: str, *, split: str | None = None, labels: str | None = None, exclude: Sequence[str] = ()
+    source: str,
+    *,
+    split: str | None = None,
+    labels: str | None = None,
+    exclude: Sequence[str] = (),
+    spread: Spread = here,
 ) -> Listing:
     """List the images of a folder, archive or .npz file.
 
     `split` picks one split of a source that has several, or names a source that has none.
     `labels` is a table of paths and classes, or ImageNet's devkit. `exclude` holds URLs to skip.
+    `spread` shares out the folders and tars.
     """
     url, remarks = absolute(source), Remarks()
     try:
-        files = inventory(url, exclude, remarks)
+        files = inventory(url, exclude, remarks, spread)
         items = _find_items(files, url, remarks)
     except TypicaError:
         raise
@@ -141,7 +147,7 @@ def _numbered_twins(items: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
     if twins.any():
         names = items["path"][twins]
         remarks.notes.append(
-            f"{len(names):,} images share a name ({examples(names.unique())}), "
+            f"{len(names):,} images share a name ({listed(names.unique())}), "
             "so each has '#' and its row number added."
         )
         rows = items["sequence"].where(items["sequence"] >= 0, items.index.to_series())
@@ -155,9 +161,7 @@ def _choose_split(items: pd.DataFrame, split: str | None, source: str) -> pd.Dat
         return items.assign(split=split or "train")
     names = {name: layout.storable(name) for name in found}
     if len(set(names.values())) < len(names):
-        raise TypicaError(
-            f"Splits of {source} are named too alike ({examples(found)}): rename one."
-        )
+        raise TypicaError(f"Splits of {source} are named too alike ({listed(found)}): rename one.")
     items = items.assign(split=items["split"].astype("category").map(names))
     if split is None:
         return items

@@ -11,9 +11,9 @@ from numpy.lib import format as npy
 from pandas.util import hash_array
 
 from ...errors import TypicaError
-from .archives import zip_data_start
 from .entries import MAX_FILE_BYTES, Origin, join, mix, printable, table_of, to_frame
 from .streams import DAMAGE, open_stream
+from .zips import zip_data_start
 
 
 def list_npz(origin: Origin) -> pd.DataFrame:

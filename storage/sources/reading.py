@@ -13,20 +13,18 @@ import numpy as np
 import pandas as pd
 from fsspec import AbstractFileSystem
 
-from ...errors import TypicaError
-from ..urls import is_local
-from .archives import unzip
-from .entries import MAX_FILE_BYTES, Failure, Origin, examples, join, read_bytes
+from ...errors import Failure, TypicaError
+from ...phrases import listed
+from ..urls import REQUESTS, is_local
+from .entries import MAX_FILE_BYTES, Origin, join, read_bytes
 from .npz import load_by_columns, parse_row
 from .streams import DAMAGE, STREAMED, read_forward
-
-__all__ = ["Failure", "read_files", "read_items"]
+from .zips import unzip
 
 T = TypeVar("T")
 Content = bytes | np.ndarray | Failure
 
 PAUSES = (0.2, 1.0)  # seconds before each further attempt
-_REQUESTS = 16
 _AHEAD_BYTES = 64 * 2**20
 _REQUEST_BYTES = 4 * 2**20
 _GAP_BYTES = 64 * 2**10  # reading this much in vain is cheaper than another request
@@ -59,12 +57,12 @@ def read_items(items: pd.DataFrame) -> Iterator[Content]:
     """
     fetch = partial(_fetch, unchanged=cache(_check_unchanged))
     ahead: deque[tuple[Future[list[Content]], int]] = deque()
-    pool = ThreadPoolExecutor(_REQUESTS, thread_name_prefix="typica-read")
+    pool = ThreadPoolExecutor(REQUESTS, thread_name_prefix="typica-read")
     try:
         for request in _requests(items):
             direct = is_local(request.fs) or request.origin.access not in ("folder", "range", "zip")
             while ahead and (
-                direct or len(ahead) >= 2 * _REQUESTS or sum(n for _, n in ahead) > _AHEAD_BYTES
+                direct or len(ahead) >= 2 * REQUESTS or sum(n for _, n in ahead) > _AHEAD_BYTES
             ):
                 yield from ahead.popleft()[0].result()
             if direct:
@@ -81,7 +79,7 @@ def read_files(files: pd.DataFrame) -> dict[str, bytes]:
     """Return the content of a few of a source's files, by name."""
     files, contents = files.sort_values("sequence"), {}
     if (large := files["name"][files["size"] > MAX_FILE_BYTES]).size:
-        raise TypicaError(f"{examples(large)} is too large for a file of that name: replace it.")
+        raise TypicaError(f"{listed(large)} is too large for a file of that name: replace it.")
     for name, data in zip(files["name"], read_items(files.assign(path=files["name"])), strict=True):
         if isinstance(data, Failure):
             raise TypicaError(f"{name} is needed, but {data.reason}: copy it again.")

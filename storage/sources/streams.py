@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 from .entries import Origin
 
 DAMAGE = (EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, struct.error)
+BLOCK_BYTES = 8 * 2**20
 
 _DECOMPRESSORS = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 STREAMED = (*_DECOMPRESSORS, "deflated")
@@ -21,11 +22,11 @@ _KEPT_OPEN = 4  # more than one, as tasks reach a worker only roughly in order
 
 
 @contextmanager
-def open_stream(origin: Origin) -> Iterator[IO[bytes]]:
+def open_stream(origin: Origin, block_bytes: int = BLOCK_BYTES) -> Iterator[IO[bytes]]:
     """Open the bytes to which the offsets of `origin` refer."""
     fs, path = origin.locate()
     with ExitStack() as stack:
-        file: Any = stack.enter_context(fs.open(path, "rb", block_size=8 * 2**20))
+        file: Any = stack.enter_context(fs.open(path, "rb", block_size=block_bytes))
         if origin.access in _DECOMPRESSORS:
             file = stack.enter_context(_DECOMPRESSORS[origin.access](file))
         elif origin.access == "deflated":

@@ -1,0 +1,38 @@
+"""Pieces of the sentences that typica tells its users."""
+
+import difflib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from .errors import Failure
+
+
+def listed(
+    names: Collection[Any], most: int = 3, form: Callable[[str], str] = repr, total: int = 0
+) -> str:
+    """The first few names, and how many more there are: of `total`, if `names` is only a part."""
+    shown = ", ".join(form(str(name)) for name in islice(names, most))
+    more = (total or len(names)) - most
+    return f"{shown} and {more:,} more" if more > 0 else shown
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def hint(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    close = difflib.get_close_matches(name, list(known), 1)
+    return f": did you mean {close[0]!r}?" if close else ": check its spelling."
+
+
+def failure_lines(failures: Sequence[Failure], most: int) -> list[str]:
+    lines = [f"  {failure.path}: {failure.reason}" for failure in failures[:most]]
+    more = len(failures) - most
+    return [*lines, f"  and {more:,} more, which --json lists"] if more > 0 else lines
+
+
+def ignored_lines(ignored: Mapping[str, int]) -> list[str]:
+    reasons = ", ".join(f"{reason} ({count:,})" for reason, count in ignored.items())
+    return [f"Ignored {reasons}."] if ignored else []

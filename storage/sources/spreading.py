@@ -1,0 +1,32 @@
+"""Sharing out the many requests of a listing: among threads, and among a cluster's workers."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from ..urls import REQUESTS, is_local, resolve
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+#: Calls a function on consecutive parts of some items, anywhere, and gives the results in order.
+Spread = Callable[[Callable[[Sequence[Any]], Any], Sequence[Any]], Iterable[Any]]
+
+
+def here(function: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
+    """The `Spread` of a process that works alone."""
+    return [function(items)]
+
+
+def side_by_side(
+    function: Callable[[Item], Result], items: Sequence[Item], url: str, most: int = REQUESTS
+) -> Iterator[Result]:
+    """`map`, in threads if `url` is remote. On a local disk they would only wait for each other."""
+    if is_local(resolve(url)[0]):
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(most)
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(cancel_futures=True)

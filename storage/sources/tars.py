@@ -1,0 +1,100 @@
+"""The members of a tar archive, and of the tars inside it."""
+
+import posixpath
+import re
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from tarfile import HeaderError
+from typing import IO, Any, Self
+
+import pyarrow as pa
+
+from .entries import (
+    Entry,
+    Origin,
+    join,
+    member_name,
+    mix,
+    read_bytes,
+    tabulate,
+)
+from .streams import BLOCK_BYTES, open_stream
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a damaged or missing header for the archive's end, and loses the rest."""
+
+    @classmethod
+    def fromtarfile(cls, tarfile: Any) -> Self:
+        try:
+            return super().fromtarfile(tarfile)
+        except HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":  # the true end
+                raise
+            raise EOFError(str(error)) from error
+
+
+@dataclass(frozen=True)
+class Tar:
+    """The tar at `origin`, or else the one inside it that starts at `start` and is `folder`."""
+
+    origin: Origin
+    stamp: int
+    start: int = 0
+    folder: str = ""
+
+
+def scan(tar: Tar) -> tuple[pa.Table, list[Tar]]:
+    """Return a tar's entries, and those of the tars inside it that can be scanned on their own."""
+    inner: list[Tar] = []
+    with open_stream(tar.origin, _block_bytes(tar)) as file:
+        file.seek(tar.start)
+        return tabulate(_entries(tar, _members(file, tar, inner))), inner
+
+
+def _block_bytes(tar: Tar) -> int:
+    """In a tar of tars the headers are far apart, and reading ahead would be in vain."""
+    outer = tar.origin.access == "range" and not tar.folder
+    return 4096 if outer and b".tar\0" in read_bytes(*tar.origin.locate(), 0, 2048) else BLOCK_BYTES
+
+
+def _members(file: IO[bytes], tar: Tar, inner: list[Tar]) -> Iterator[tuple[str, tarfile.TarInfo]]:
+    """Yield the members of the tar that starts at the file's position."""
+    with tarfile.TarFile(fileobj=file, tarinfo=_StrictHeader) as archive:
+        while member := archive.next():
+            vars(archive)["members"].clear()  # or it keeps every header it has read
+            name = join(tar.folder, member_name(member.name))
+            if tar.folder or not (member.isreg() and re.search(r"(^|/)[^./][^/]*\.tar$", name)):
+                yield name, member
+                continue
+            nested = replace(tar, start=member.offset_data, folder=name.removesuffix(".tar"))
+            if tar.origin.access == "range":
+                inner.append(nested)
+            else:  # A compressed stream cannot be entered in the middle.
+                file.seek(nested.start)
+                yield from _members(file, nested, inner)
+
+
+def _entries(tar: Tar, members: Iterator[tuple[str, tarfile.TarInfo]]) -> Iterator[Entry]:
+    packed, streamed = tar.origin.pack(), tar.origin.access != "range"
+    places: dict[str, tuple[int, int]] = {}
+    links: dict[str, str] = {}
+    for name, member in members:
+        if member.isreg() and not member.issparse():
+            places[name] = member.offset_data, member.size
+        elif member.issym():
+            links[name] = member_name(posixpath.join(posixpath.dirname(name), member.linkname))
+        elif member.islnk():
+            links[name] = member_name(name.removesuffix(member_name(member.name)) + member.linkname)
+        elif not member.isdir():
+            yield Entry(name, packed, 0, 0, problem="not a plain file")
+    for name, target in links.items():
+        if target in places:
+            places[name] = places[target]
+        else:
+            yield Entry(name, packed, 0, 0, problem="a link to no file in the archive")
+    for position, name in enumerate(sorted(places, key=places.__getitem__)):
+        offset, size = places[name]
+        stamp = mix(tar.stamp, offset)
+        yield Entry(name, packed, size, stamp, b"", offset, position if streamed else -1)
