@@ -15,6 +15,7 @@ BENCHMARKS = {
     "overheads": ["{}"],
     "scale": [],
     "zeroshot_scale": [],
+    "limits": [],
     "plsa": [],
     "phog": [],
     "faults": [],

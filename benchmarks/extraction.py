@@ -11,7 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from timing import first_run, row, timed, write_photographs
+from sources import write_photographs
+from timing import first_run, row, timed
 
 from typica.vision.identity import DEFAULT_MODEL
 

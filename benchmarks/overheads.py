@@ -4,19 +4,18 @@ python benchmarks/overheads.py DATA [CASE ...]
 """
 
 import argparse
-import logging
 import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
 import fsspec
 import numpy as np
 from PIL import Image
-from timing import first_run, row, timed, typica, write_photographs
+from sources import bucket, write_photographs
+from timing import first_run, row, timed, typica
 
 from typica.vision.identity import DEFAULT_MODEL
 
@@ -94,31 +93,12 @@ def workers(data, folder):
 
 
 def s3(data, folder):
-    from moto.server import DomainDispatcherApplication, create_backend_app
-    from werkzeug.serving import make_server
-
-    app, delay = DomainDispatcherApplication(create_backend_app), 0
-
-    def slow(environ, start_response):
-        time.sleep(delay)
-        return app(environ, start_response)
-
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = make_server("127.0.0.1", 0, slow, threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    os.environ.update(
-        AWS_ENDPOINT_URL=f"http://127.0.0.1:{server.port}",
-        AWS_ACCESS_KEY_ID="dummy",
-        AWS_SECRET_ACCESS_KEY="dummy",
-        AWS_EC2_METADATA_DISABLED="true",
-    )
     first_run(write_photographs(data, folder / "warm", 4, 2))
     photos = write_photographs(data, folder / "in", 600, 10)
-    fsspec.filesystem("s3").mkdir("bucket")
-    fsspec.filesystem("s3").put(f"{photos}/", "bucket/in", recursive=True)
-    delay = 0.03
-    remote, local = (600 / first_run(s).stage("Features") for s in ("s3://bucket/in", photos))
-    server.shutdown()
+    with bucket() as delay:
+        fsspec.filesystem("s3").put(f"{photos}/", "bucket/in", recursive=True)
+        delay.value = 0.03
+        remote, local = (600 / first_run(s).stage("Features") for s in ("s3://bucket/in", photos))
     row(
         "S3 with 30 ms a request; local",
         f"{remote:.1f}/s",

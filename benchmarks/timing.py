@@ -1,4 +1,4 @@
-"""Timing whole commands, and making collections to time them on."""
+"""Timing whole commands."""
 
 import json
 import subprocess
@@ -7,10 +7,8 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
-from PIL import Image
 
 import typica.offline
 
@@ -57,18 +55,6 @@ def first_run(source, *options, env=None):
         done = typica("run", source, "--store", folder, *options, env=env)
     assert done.result["extracted"] == done.result["images"], "the cache was timed"
     return done
-
-
-def write_photographs(data, folder, count, classes):
-    """Full-size JPEGs that all differ: the data's photographs, less a few rows and columns."""
-    originals = sorted(Path(data, "imagenet-full-size").iterdir())
-    for number in range(count):
-        lap, which = divmod(number, len(originals))
-        image = Image.open(originals[which]).convert("RGB")
-        path = Path(folder, f"class{number % classes}", f"{number}.jpg")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        image.crop((*divmod(lap, 10), *image.size)).save(path, quality=92)
-    return folder
 
 
 def row(*cells):

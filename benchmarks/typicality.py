@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from typica.methods.descriptor import PrototypeDescriptor
-from typica.methods.neighbours import unit
+from typica.methods.vectors import unit
 
 # CIFAR-100's classes that are neither animals nor vehicles, as all of CIFAR-10's are.
 FOREIGN = [

@@ -14,7 +14,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_predict
 
 from typica.methods.descriptor import PrototypeDescriptor
-from typica.methods.neighbours import unit
+from typica.methods.vectors import unit
 
 HEADER = ["Labels", "Wrong", "typica", "cleanlab", "Shortfall ratio", "Paper's distance"]
 HEADER += ["To review", "Precision", "Recall", "Suggestion right"]

@@ -15,8 +15,9 @@ import numpy as np
 from typica import api
 from typica.flows.services import local_services
 from typica.methods import calibration
-from typica.methods.embedding import class_sums, unit
-from typica.methods.hierarchy import match
+from typica.methods.embedding import class_sums
+from typica.methods.matching import match
+from typica.methods.vectors import unit
 from typica.methods.zeroshot_metrics import mean_and_spread, measure
 from typica.report.recognition import FIGURE_NAMES, percentages
 from typica.storage.hierarchy import read_hierarchy

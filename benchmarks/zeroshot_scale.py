@@ -17,8 +17,8 @@ import numpy as np
 import psutil
 
 from typica import api
-from typica.flows.progress import timed
 from typica.flows.services import local_services
+from typica.flows.stages import timed
 from typica.storage.commits import Commit, Split, chunk_rows_for
 from typica.storage.store import Store
 from typica.vision.identity import PRECOMPUTED, Identity

@@ -22,7 +22,8 @@ import numpy as np
 from typica import api
 from typica.flows.services import local_services
 from typica.methods import zeroshot
-from typica.methods.hierarchy import Hierarchy, match
+from typica.methods.hierarchy import Hierarchy
+from typica.methods.matching import match
 from typica.methods.zeroshot_metrics import mean_and_spread, measure
 from typica.methods.zeroshot_settings import ZeroShotSettings
 from typica.report.recognition import FIGURE_NAMES, percentages

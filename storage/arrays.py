@@ -19,7 +19,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from ..errors import DamagedStoreError
 from .records import REPAIR, writing
-from .urls import is_local, resolve
+from .urls import is_local, options_for, resolve
 
 Rows = slice | np.ndarray
 
@@ -44,7 +44,7 @@ class _NoGaps(WrapperStore[ZarrStore]):
 def _backend(url: str) -> ZarrStore:
     fs, path = resolve(url)
     # LocalStore writes by rename, so a task that runs twice never exposes half a chunk.
-    return LocalStore(path) if is_local(fs) else FsspecStore.from_url(url)
+    return LocalStore(path) if is_local(fs) else FsspecStore.from_url(url, options_for(url))
 
 
 @lru_cache(maxsize=4096)

@@ -30,8 +30,7 @@ def resolve(url: str) -> tuple[AbstractFileSystem, str]:
         local = LocalFileSystem(auto_mkdir=True)
         return local, str(local._strip_protocol(url))
     try:
-        # Listings never expire by default, so a long-lived worker would miss new files.
-        return fsspec.url_to_fs(url, use_listings_cache=False, **_options(protocol))
+        return fsspec.url_to_fs(url, **options_for(url))
     except ImportError as error:
         extra = _EXTRAS.get(protocol)
         remedy = f"install typica's [{extra}] extra" if extra else str(error)
@@ -40,12 +39,16 @@ def resolve(url: str) -> tuple[AbstractFileSystem, str]:
         raise TypicaError(f"{url} is not a path or URL that fsspec knows: {error}.") from error
 
 
-def _options(protocol: str) -> dict[str, Any]:
-    if _EXTRAS.get(protocol) != "s3":
-        return {}
-    # S3's client would allow ten requests. The user's own configuration has the last word.
-    configured = conf.get("s3", {}).get("config_kwargs", {})
-    return {"config_kwargs": {"max_pool_connections": REQUESTS, **configured}}
+def options_for(url: str) -> dict[str, Any]:
+    """The settings of a remote file system."""
+    # Listings never expire by default, so a long-lived worker would miss new files.
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if url.startswith(("s3://", "s3a://")):
+        # Left alone, s3fs allows ten requests at once, and asks each file's size before reading it.
+        configured = conf.get("s3", {}).get("config_kwargs", {})
+        options["config_kwargs"] = {"max_pool_connections": REQUESTS, **configured}
+        options["max_concurrency"] = 1
+    return options
 
 
 def is_local(fs: AbstractFileSystem) -> bool:

@@ -10,6 +10,9 @@ import pandas as pd
 from ..vision.identity import PRECOMPUTED, Identity
 
 _PACK_BYTES = 128 << 20
+# A task costs the driver and the Prefect server some 50 ms each, however many workers there are.
+_TASKS_A_SECOND = 10
+_LARGEST_JOB = 16_384
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,13 @@ def job_sizes(identity: Identity, images: int, threads: int, gpu: bool) -> tuple
         most = max(_PACK_BYTES // (4 * identity.width), 1)
         return most, most
     slow = identity.library in ("timm", "torchvision") and not gpu
-    least, most = (8, 512) if slow else (256, 4096)
+    least, most, rate = (8, 512, 20) if slow else (256, 4096, 1000)  # The rate is one thread's.
     # Several jobs for each thread keep all of them busy until the end.
     share = images // max(threads, 1)
-    return int(np.clip(share // 12, least, most // 2)), int(np.clip(share // 4, 2 * least, most))
+    least, most = np.clip([share // 12, share // 4], [least, 2 * least], [most // 2, most]).tolist()
+    # A large cluster would finish them faster than they can be handed out.
+    paced = min(rate * threads // _TASKS_A_SECOND, share, _LARGEST_JOB)
+    return max(least, paced), max(most, paced)
 
 
 def plan_jobs(items: pd.DataFrame, least: int, most: int) -> list[Job]:

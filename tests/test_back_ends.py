@@ -108,6 +108,15 @@ def test_workers_list_folders_and_nested_tars_as_one_process_does(bucket, monkey
     assert shared.items.equals(alone.items)
 
 
+def test_a_file_in_a_bucket_costs_one_request(bucket, caplog):
+    put(f"{bucket}/single/cat/1.jpg", b"x")
+    items = list_collection(f"{bucket}/single").items
+    with caplog.at_level(logging.INFO, "werkzeug"):
+        caplog.clear()
+        assert list(read_items(items)) == [b"x"]
+    assert ["GET" in record.getMessage() for record in caplog.records] == [True]
+
+
 def test_arrays_name_a_missing_or_damaged_chunk(place):
     group, values = Group(f"{place}/group").make({"a": 1}), np.zeros((6, 2), np.float32)
     group.put("values", values, ("row", "column"), chunk_rows=2)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from collections_kit import assert_same_results, tar_of
 from conftest import draw_shape
 from hypothesis import settings
@@ -17,8 +18,9 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 from typica import api
 from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
-from typica.tasks.planning import plan_jobs
+from typica.tasks.planning import job_sizes, plan_jobs
 from typica.tasks.recalling import digest_bytes, digest_columns, recall
+from typica.vision.identity import Identity
 
 PLACES = st.builds("{}/{}.jpg".format, st.sampled_from("abc"), st.integers(0, 3))
 CONTENTS = st.binary(min_size=1, max_size=1)  # of one size, so that size gives no edit away
@@ -151,3 +153,14 @@ def test_tiny_classes_and_odd_names_give_no_nan_and_no_shifted_label(services, p
     assert np.isfinite(table.select_dtypes("number")).all(axis=None)
     again = api.run(photos, photos / "out")
     assert (again.extracted, again.commit, again.ignored) == (0, 1, {"stores": 1})
+
+
+@pytest.mark.parametrize(("gpus", "most_tasks"), [(1, 1000), (8, 850), (64, 128)])
+def test_imagenet_is_planned_in_fewer_tasks_on_more_gpus(gpus, most_tasks):
+    labels = pd.Categorical(np.arange(1_281_167) % 1000)
+    items = pd.DataFrame({"label": labels, "split": "train", "origin": "", "sequence": -1})
+    sizes = job_sizes(Identity("resnet50", "timm", 2048), len(items), 2 * gpus, gpu=True)
+    jobs = plan_jobs(items, *sizes)
+    assert sum(len(job.items) for job in jobs) == len(items)
+    assert len(jobs) <= most_tasks
+    assert max(len(job.items) for job in jobs) < 1.1 * len(items) / (2 * gpus)
