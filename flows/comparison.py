@@ -58,11 +58,9 @@ class Comparison:
         """Whether a new commit would say anything that the last does not."""
         if self.previous is None or self.stored is None:
             return True
-        keys = ["split", "path", "label", "stamp", "pack"]
-        now = self.described()[keys]
-        return self.previous.summary["failures"] != [
-            asdict(failure) for failure in failures
-        ] or not len(now) == len(self.stored) == len(now.merge(self.stored[keys]))
+        if self.previous.summary["failures"] != [asdict(failure) for failure in failures]:
+            return True
+        return not self.table["same"].sum() == len(self.described()) == len(self.stored)
 
 
 @stage("Compare")

@@ -78,7 +78,7 @@ class Extraction:
         gpu = connection().uses_gpus and self.store.identity.fidelity != "int8"
         window = Window(lambda job: self._submit(job, gpu), self._crashed, on_gpus=gpu)
         sizes = job_sizes(self.store.identity, len(rows), connection().threads(gpu), gpu)
-        items = self.table.loc[rows].drop(columns=[*DIGEST, "pack", "row", "stamp"])
+        items = self.table.loc[rows].drop(columns=[*DIGEST, "pack", "row", "stamp", "same"])
         digests, places = np.zeros((len(self.table), 16), np.uint8), [self._stored]
         with progress_bar(title, len(rows), "images") as advance:
             for job, sealed in window.run(plan_jobs(items, *sizes)):

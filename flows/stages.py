@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from prefect import task
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
 Parameters = ParamSpec("Parameters")
@@ -34,21 +34,29 @@ def timed() -> Iterator[list[Timing]]:
         _timings.reset(token)
 
 
+# Prefect walks through a task's arguments and result, and sends its function's closure along with
+# every task that it submits. A stage's tables are large, so they go around all three.
+_work: ContextVar[Callable[[], None]] = ContextVar("work")
+
+
+def _do_work() -> None:
+    _work.get()()
+
+
 def stage(title: str) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
     """Make a function one Prefect task that runs on the driver, and time it."""
 
     def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         @wraps(function)
         def run(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-            # Prefect walks through a task's arguments and result, so both go around it.
             results: list[Result] = []
-
-            @task(name=title, task_run_name=title, cache_policy=NO_CACHE, persist_result=False)
-            def visible() -> None:
-                results.append(function(*args, **kwargs))
-
             start = time.perf_counter()
-            visible()
+            token = _work.set(lambda: results.append(function(*args, **kwargs)))
+            try:
+                options: Any = {"cache_policy": NO_CACHE, "persist_result": False}
+                Task(_do_work, name=title, task_run_name=title, **options)()
+            finally:
+                _work.reset(token)
             if (timings := _timings.get()) is not None:
                 timings.append(Timing(title, time.perf_counter() - start))
             return results[0]

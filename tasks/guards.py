@@ -31,6 +31,8 @@ def carried_splits(previous: Commit | None, listed: set[str], source: str, one: 
 
 def refuse_mass_removal(stored: pd.DataFrame, table: pd.DataFrame) -> None:
     """An image is lost when neither its path nor its content is in `table`."""
+    if 2 * table["same"].sum() >= len(stored):
+        return
     gone = _absent(stored, table, ["split", "path"])
     refuse_loss(len(_absent(gone, table, DIGEST)), len(stored))
 

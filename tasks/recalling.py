@@ -38,15 +38,18 @@ def recall(items: pd.DataFrame, stored: pd.DataFrame | None, live: Collection[st
     """Add `high`, `low`, `pack` and `row` to a listing. `row` is -1 where the file must be read.
 
     An image is recalled if its path and stamp are those stored, and its pack is among `live`.
+    `same` marks those whose label is also the stored one.
     """
-    table = items.assign(high=np.uint64(0), low=np.uint64(0), pack="", row=np.int32(-1))
+    table = items.assign(high=np.uint64(0), low=np.uint64(0), pack="", row=np.int32(-1), same=False)
     if stored is None:
         return table
     stored = stored[stored["pack"].isin(list(live))]
     keys = ["split", "path", "stamp"]
     pairs = items[keys].assign(place=items.index).merge(stored, on=keys)
+    places = pairs["place"].to_numpy()
     for column in (*DIGEST, "pack", "row"):
-        table.loc[pairs["place"].to_numpy(), column] = pairs[column].array
+        table.loc[places, column] = pairs[column].array
+    table.loc[places, "same"] = items["label"].astype("str")[places].array == pairs["label"].array
     return table
 
 

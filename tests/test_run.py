@@ -12,6 +12,7 @@ from networks_kit import photographs, save_random_weights
 
 from typica import api
 from typica.errors import TypicaError
+from typica.storage.sources.listing import Listing
 from typica.storage.store import Store
 from typica.vision.cards import network_card
 from typica.vision.probe import cosines
@@ -174,3 +175,8 @@ def test_the_command_prints_json_and_no_chatter(photos, tmp_path):
     assert "48/48" in bar and "images/s" in bar
     refused = subprocess.run([*command, "--model", "phog"], capture_output=True, text=True)
     assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (1, "", 1)
+
+
+def test_the_whole_listing_never_travels_to_the_workers(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(Listing, "__reduce_ex__", lambda *_: 1 / 0)
+    assert api.run(photos, tmp_path / "out", model="gist").extracted == 48

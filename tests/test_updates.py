@@ -98,7 +98,7 @@ class Planner(RuleBasedStateMachine):
         assert list(table["label"]) == [place[0] for place in table["path"]]
         assert set(table["pack"]) <= self.packs
         np.testing.assert_array_equal(digest_bytes(table), digests(table["path"].map(self.files)))
-        self.stored, self.touched = table.astype({"split": "str"}), set()
+        self.stored, self.touched = table.astype({"split": "str", "label": "str"}), set()
 
 
 TestPlanner = Planner.TestCase

@@ -130,7 +130,8 @@ def _strings(archive: zipfile.ZipFile, key: str, rows: int, where: str) -> pd.Se
             f"'{key}' in {where} has shape {values.shape}, but there are {rows} rows: "
             "give one value for each row."
         )
-    return pd.Series([_text(value) for value in values.ravel().tolist()], dtype="str")
+    distinct, places = np.unique(values.ravel(), return_inverse=True)
+    return pd.Series(pd.array([_text(value) for value in distinct.tolist()], "str").take(places))
 
 
 def _text(value: object) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -94,8 +94,7 @@ def _requests(items: pd.DataFrame) -> Iterator[_Request]:
         return origin, *origin.locate()
 
     request = None
-    columns = (items[name].tolist() for name in ("origin", *_Item._fields))
-    for packed, *fields in zip(*columns, strict=True):
+    for packed, *fields in _rows(items):
         item, (origin, fs, path) = _Item(*fields), locate(packed)
         if not (
             request
@@ -111,6 +110,12 @@ def _requests(items: pd.DataFrame) -> Iterator[_Request]:
         request.stop = max(request.stop, item.offset + item.size)
     if request:
         yield request
+
+
+def _rows(items: pd.DataFrame, step: int = 4096) -> Iterator[tuple[Any, ...]]:
+    for start in range(0, len(items), step):
+        part = items[start : start + step]
+        yield from zip(*(part[name].tolist() for name in ("origin", *_Item._fields)), strict=True)
 
 
 def _check_unchanged(origin: Origin) -> None:
