@@ -66,6 +66,7 @@ def compare(model, folder, options):
     for way, done in others.items():
         report(way, done.result["rate"], done.seconds - count / done.result["rate"], done)
     if options.int8:
+        # The feature stage of a large run, with the loading of the model but not its calibration.
         done = first_run(many, "--model", model, "--precision", "int8")
         seconds = done.stage("Features")
         report("typica run, int8, feature stage", 4 * count / seconds, done.seconds - seconds, done)

@@ -7,11 +7,14 @@ Classes are Gaussian clouds whose rows are shuffled, which is the worst order fo
 
 import argparse
 import tempfile
+import time
 import zipfile
 from pathlib import Path
 
 import numpy as np
 from timing import row, typica
+
+from typica import api
 
 #: Training rows, validation rows, classes and features.
 CASES = {
@@ -45,22 +48,28 @@ def measure(name, folder, workers):
     store = folder / "out"
     done = typica("run", source, "--store", store, *(["--workers", workers] if workers else []))
     stages = ", ".join(f"{t['stage']} {t['seconds']:.1f}" for t in done.result["timings"])
-    rate = f"{(train + val) / done.seconds:,.0f} rows/s; {stages}"
+    rate = f"{(train + val) / done.seconds:,.0f} rows/s; driver's CPU {done.own:.0f}; {stages}"
     row(name, "run", f"{done.seconds:.1f}", f"{done.largest:,.0f}", rate)
     if name != "imagenet":
         return
-    for command in (
+    outputs = [folder / name for name in ("train.csv", "train.npz", "report.html")]
+    for command, *arguments in (
         ["run", source, "--store", store],
         ["status", store],
-        ["similar", store, "train/12345"],
-        ["export", store, "-o", folder / "train.csv"],
-        ["export", store, "-o", folder / "train.npz"],
-        ["report", store, "-o", folder / "report.html"],
+        ["similar", store, "train/1234567"],
+        ["explain", store, "train/1234567"],
+        ["duplicates", store],
+        *(["export", store, "-o", output] for output in outputs[:2]),
+        ["report", store, "-o", outputs[2]],
     ):
-        done, made = typica(*command), command[-1] if "-o" in command else None
-        size = f"{made.name}: {made.stat().st_size / 1e6:,.1f} MB" if made else ""
-        title = "run with no change" if command[0] == "run" else command[0]
-        row(name, title, f"{done.seconds:.1f}", f"{done.largest:,.0f}", size)
+        done = typica(command, *arguments)
+        twin, start = getattr(api, command), time.perf_counter()
+        twin(*(argument for argument in arguments if argument not in ("-o", "--store")))
+        more = f"through the API {time.perf_counter() - start:.1f} s"
+        if (made := arguments[-1]) in outputs:
+            more += f"; {made.name}: {made.stat().st_size / 1e6:,.1f} MB"
+        title = "run with no change" if command == "run" else command
+        row(name, title, f"{done.seconds:.1f}", f"{done.largest:,.0f}", more)
 
 
 def main():

@@ -19,6 +19,8 @@ class Timed:
     #: Peak resident megabytes of the largest process, and of all together.
     largest: float
     together: float
+    #: CPU seconds of the command's own process, as last seen.
+    own: float
     result: dict
 
     def stage(self, name):
@@ -27,7 +29,7 @@ class Timed:
 
 def timed(*command, env=None):
     """Run a command that prints JSON, and watch its whole family of processes."""
-    largest = together = 0
+    largest = together = own = 0
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=env)
@@ -36,13 +38,14 @@ def timed(*command, env=None):
                 parent = psutil.Process(process.pid)
                 sizes = [p.memory_info().rss for p in [parent, *parent.children(recursive=True)]]
                 largest, together = max(largest, *sizes), max(together, sum(sizes))
+                own = sum(parent.cpu_times()[:2])
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.5)
                 break
         seconds = time.perf_counter() - start
         output.seek(0), errors.seek(0)
         assert process.returncode == 0, errors.read().decode()
-        return Timed(seconds, largest / 1e6, together / 1e6, json.load(output))
+        return Timed(seconds, largest / 1e6, together / 1e6, own, json.load(output))
 
 
 def typica(*arguments, env=None):

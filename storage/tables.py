@@ -145,7 +145,8 @@ def _parse_rows(
                     f"Line {number} of {where} has more cells than the header: "
                     f"{remedy} {delimiter!r}."
                 )
-            if row != header:  # as where two tables were joined
+            # Neither a second header, where tables were joined, nor the end of a Markdown block.
+            if row not in (header, ["```"]):
                 numbers.append(number)
                 for name, position in positions.items():
                     cell = row[position] if position < len(row) else ""
