@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -59,4 +60,5 @@ def main() -> None:
     """Prototypes, typicality, wrong labels and zero-shot recognition for image collections."""
     # Collecting while thousands of modules load, and again at exit, would cost over a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # Not with Triton, which torch may load: it would print what was left uncollected as leaks.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())

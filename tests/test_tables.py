@@ -17,6 +17,7 @@ SAVED = {
     "Unicode text": "class\tgroup\r\n007\tNA\r\na, b\tcafé\r\n".encode("utf-16"),
     "header case and spaces": ' Class , GROUP\n 007 , NA\u00a0\n "a,\u00a0b", café\n'.encode(),
     "title and empty rows": 'A, b\n,,\nclass,group,\n007,NA\n\n,,\n"a, b",café,\n'.encode(),
+    "Markdown block": f"```csv\n{CLEAN}```\n".encode(),
     "other columns": 'n,group,class\n1,NA,007\nn,group,class\n2,café,"a, b"\n'.encode(),
 }
 

@@ -23,12 +23,14 @@ def convert(network: Network, folder: Path, mixed: bool) -> None:
             if mixed:
                 rotate(network.model)
             skip_unused_work(network.model)
-            traced = torch.jit.trace(network, example[:2], check_trace=False)
-            model = ov.convert_model(traced, example_input=example[:2])
+            batch = {0: torch.export.Dim.DYNAMIC}
+            model = ov.convert_model(
+                torch.export.export(network, (example,), dynamic_shapes=[batch])
+            )
             model.reshape([-1, *pixels.shape[1:]])
             if mixed:
                 quantise_normalised(model, pixels)
-        except Exception as error:  # Tracing and conversion fail in many ways.
+        except Exception as error:  # Export and conversion fail in many ways.
             (folder / "failure.txt").write_text(" ".join(str(error).split())[:200])
             return
     ov.save_model(model, folder / "model.xml", compress_to_fp16=False)

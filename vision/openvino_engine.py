@@ -67,7 +67,7 @@ def converted(identity: Identity, load: Callable[[], "Network"], mixed: bool = F
 
         convert(load(), folder, mixed)
 
-    key = _key(identity.name, identity.weights, identity.options)
+    key = _key(identity.name, identity.weights, identity.options, version("torch"))
     folder = cached(f"{'mixed' if mixed else 'openvino'}-{key}", make)
     if (folder / "failure.txt").exists():
         raise EngineError(f"OpenVINO cannot convert it: {(folder / 'failure.txt').read_text()}")
