@@ -14,6 +14,7 @@ from ..phrases import listed
 from ..storage import prototypes as stored
 from ..storage.commits import TRAIN, Commit, Split
 from ..tasks import scoring as tasks
+from ..tasks.parts import PART_BYTES, Part, parts
 from .fanout import fan_out
 from .stages import stage
 
@@ -49,8 +50,8 @@ def _choose_heads(commit: Commit, given: tuple[np.ndarray, np.ndarray] | None) -
     if train.width > heads.MAX_DIRECTIONS:
         basis = heads.principal_basis(_sample(train, heads.BASIS_SAMPLE))
         commit.model.put("basis", basis, ["feature", "direction"])
-    parts = tasks.parts(train, PART_ROWS)
-    statistics = fan_out("Class statistics", tasks.sum_classes, parts, commit, basis is not None)
+    pieces = parts(train, PART_ROWS)
+    statistics = fan_out("Class statistics", tasks.sum_classes, pieces, commit, basis is not None)
     return Witnesses(*heads.fit_heads(statistics, len(commit.classes), basis), labels)
 
 
@@ -60,12 +61,10 @@ def _index_training_images(commit: Commit) -> None:
     count = cell_count(train.rows)
     centroids = fit_centroids(_sample(train, CELL_SAMPLE * count), count)
     stored.write_centroids(commit.model, centroids)
-    cells = np.concatenate(
-        [*fan_out("Cells", tasks.assign_cells, tasks.parts(train, PART_ROWS), commit)]
-    )
+    cells = np.concatenate([*fan_out("Cells", tasks.assign_cells, parts(train, PART_ROWS), commit)])
     stored.write_index(commit.model, build_index(centroids, cells), train.chunk_rows)
     # Each task streams all of `train`, so few large ones are best. It holds half precision.
-    entries = tasks.parts(train, train.rows + train.chunk_rows, 3 * tasks.PART_BYTES)
+    entries = parts(train, train.rows + train.chunk_rows, 3 * PART_BYTES)
     list(fan_out("Index", tasks.fill_index, entries, commit))
 
 
@@ -98,8 +97,8 @@ def _describe_images(commit: Commit) -> None:
     list(fan_out("Scores", tasks.describe_images, _all_parts(commit, PART_ROWS), commit))
 
 
-def _all_parts(commit: Commit, rows: int) -> list[tasks.Part]:
-    return [part for split in commit.splits.values() for part in tasks.parts(split, rows)]
+def _all_parts(commit: Commit, rows: int) -> list[Part]:
+    return [part for split in commit.splits.values() for part in parts(split, rows)]
 
 
 def _sample(split: Split, size: int) -> np.ndarray:

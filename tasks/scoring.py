@@ -1,7 +1,5 @@
 """The units of work between stored features and scores. Each owns whole chunks of one split."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..methods.description import describe
@@ -12,31 +10,7 @@ from ..methods.ranking import Images, assess
 from ..methods.signature import signature_length
 from ..storage import prototypes as stored
 from ..storage.commits import TRAIN, Commit, Split
-
-PART_BYTES = 256 << 20
-
-
-@dataclass(frozen=True)
-class Part:
-    """Whole chunks of rows of one split."""
-
-    split: Split
-    rows: slice
-
-    def read(self, column: str) -> np.ndarray:
-        return self.split.read(column, self.rows)
-
-    def write(self, **columns: np.ndarray) -> None:
-        for name, values in columns.items():
-            self.split.group.write(name, self.rows.start, values)
-
-
-def parts(split: Split, rows: int, max_bytes: int = PART_BYTES) -> list[Part]:
-    """Parts of about `rows` rows, or fewer if their features would pass `max_bytes`."""
-    rows = min(rows, max_bytes // (4 * split.width))
-    step = max(round(rows / split.chunk_rows), 1) * split.chunk_rows
-    starts = range(0, split.rows, step)
-    return [Part(split, slice(start, min(start + step, split.rows))) for start in starts]
+from .parts import Part
 
 
 def declare_columns(split: Split) -> None:

@@ -57,6 +57,8 @@ def _by_layers(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
         return quantised
 
     yield with_layers(layers := range(len(inputs)), inputs)
+    # On flat backgrounds the first block makes the same error in every token.
+    yield with_layers(layers[4:], inputs)
     # A layer's worst errors come from values beyond those it was calibrated on. So here each is
     # calibrated on a few images, and tried alone on others.
     narrow, tried = observe(model, pixels[:8]), pixels[-8:]
