@@ -120,5 +120,5 @@ def _places(commit: Commit, name: str) -> Iterator[tuple[Split, slice, str]]:
             index = commit.classes.index(folder)
             yield split, slice(*split.bounds[index : index + 2]), path
     for split, path in readings:
-        for start in range(0, split.rows, step := 16 * split.chunk_rows):
-            yield split, slice(start, start + step), path
+        for rows in split.blocks(16):
+            yield split, rows, path

@@ -68,10 +68,10 @@ def nearest_matches(commit: Commit, image: Located, count: int) -> list[Match]:
 
 
 def _signature_matches(commit: Commit, image: Located, count: int) -> list[Match]:
-    train, step = commit.splits[TRAIN], 8 * commit.splits[TRAIN].chunk_rows
+    train = commit.splits[TRAIN]
     (score,) = scores_of(commit, [image])
     query = unit(normalise_halves(score.signature[None]))[0]
-    pieces = (train.read("signature", slice(at, at + step)) for at in range(0, train.rows, step))
+    pieces = (train.read("signature", rows) for rows in train.blocks(8))
     cosines = np.concatenate([unit(normalise_halves(piece)) @ query for piece in pieces])
     rows = np.argsort(-cosines, kind="stable")[None, : count + 1]
     return _matches(train, Neighbours(rows, cosines[rows].clip(-1, 1)), count, image.stored)

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from sources import write_photographs
-from timing import first_run, row, timed
+from timing import first_run, row, timed, typica
 
 from typica.vision.identity import DEFAULT_MODEL
 
@@ -66,10 +66,15 @@ def compare(model, folder, options):
     for way, done in others.items():
         report(way, done.result["rate"], done.seconds - count / done.result["rate"], done)
     if options.int8:
-        # The feature stage of a large run, with the loading of the model but not its calibration.
-        done = first_run(many, "--model", model, "--precision", "int8")
-        seconds = done.stage("Features")
-        report("typica run, int8, feature stage", 4 * count / seconds, done.seconds - seconds, done)
+        # One store, whose collection grows twice after the run that calibrates.
+        arguments = "--store", folder / "int8", "--model", model, "--precision", "int8"
+        first, small, large = (
+            typica("run", write_photographs(options.data, folder / "grown", size, 10), *arguments)
+            for size in (128, 128 + FEW, 128 + FEW + 4 * count)
+        )
+        assert (small.result["extracted"], large.result["extracted"]) == (FEW, 4 * count)
+        rate = (4 * count - FEW) / (large.seconds - small.seconds)
+        report("typica run, int8", rate, first.seconds - 128 / rate, first)
 
 
 if __name__ == "__main__":

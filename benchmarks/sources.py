@@ -17,10 +17,11 @@ def write_photographs(data, folder, count, classes):
     originals = sorted(Path(data, "imagenet-full-size").iterdir())
     for number in range(count):
         lap, which = divmod(number, len(originals))
-        image = Image.open(originals[which]).convert("RGB")
         path = Path(folder, f"class{number % classes}", f"{number}.jpg")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        image.crop((*divmod(lap, 10), *image.size)).save(path, quality=92)
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            image = Image.open(originals[which]).convert("RGB")
+            image.crop((*divmod(lap, 10), *image.size)).save(path, quality=92)
     return folder
 
 

@@ -3,12 +3,11 @@
 from ..storage.arrays import Group
 from ..storage.commits import TRAIN, Commit, Split
 from ..storage.store import Store
+from ..tasks.parts import Part
 from ..tasks.splits import gather, write_split
 from .comparison import Comparison
 from .fanout import fan_out
 from .stages import stage
-
-_BLOCKS_A_TASK = 8
 
 
 @stage("Gather")
@@ -23,12 +22,7 @@ def gather_splits(store: Store, run: Group, state: Comparison) -> Commit:
         carried = state.previous and name in state.carried and state.previous.splits[name]
         source = carried.source if carried else state.source
         splits[name] = write_split(run, name, tables[name], classes, width, source)
-    parts = [
-        (split, blocks[start : start + _BLOCKS_A_TASK])
-        for split in splits.values()
-        for blocks in [split.blocks()]
-        for start in range(0, len(blocks), _BLOCKS_A_TASK)
-    ]
+    parts = [Part(split, rows) for split in splits.values() for rows in split.blocks(8)]
     list(fan_out("Gather", gather, parts, store))
     packs = sorted({pack for table in tables.values() for pack in table["pack"].unique()})
     return Commit(store.url, tuple(classes), splits, run.child("model").make(), packs=packs)

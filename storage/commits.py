@@ -36,9 +36,9 @@ class Split:
     chunk_rows: int
     source: str = ""
 
-    def blocks(self) -> list[slice]:
-        """The rows, chunk by chunk. A task that writes a column must own whole blocks."""
-        edges = [*range(0, self.rows, self.chunk_rows), self.rows]
+    def blocks(self, chunks: int = 1) -> list[slice]:
+        """The rows, some chunks at a time. A task that writes a column must own whole blocks."""
+        edges = [*range(0, self.rows, chunks * self.chunk_rows), self.rows]
         return [slice(start, stop) for start, stop in pairwise(edges)]
 
     def read(self, column: str, rows: Rows = ALL) -> np.ndarray:

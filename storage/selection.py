@@ -83,8 +83,8 @@ def without_labels(split: Split) -> Selection:
 
 def _labels(split: Split) -> Iterator[tuple[list[str], np.ndarray]]:
     """Block after block, the distinct labels and each row's place among them."""
-    for start in range(0, split.rows, step := 16 * split.chunk_rows):
+    for rows in split.blocks(16):
         places: dict[str, int] = {}
-        labels = split.read("label", slice(start, start + step)).tolist()
+        labels = split.read("label", rows).tolist()
         order = np.array([places.setdefault(label, len(places)) for label in labels], int)
         yield list(places), order

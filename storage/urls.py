@@ -55,6 +55,11 @@ def is_local(fs: AbstractFileSystem) -> bool:
     return isinstance(fs, LocalFileSystem)
 
 
+def serves_threads(fs: AbstractFileSystem) -> bool:
+    """Whether threads may share it. FTP and SFTP have one connection, and a disk gains nothing."""
+    return fs.async_impl
+
+
 def absolute(url: str) -> str:
     """Return `url` in a form that means the same in every process: local ones become full paths."""
     fs, path = resolve(url)

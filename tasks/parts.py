@@ -27,6 +27,4 @@ class Part:
 def parts(split: Split, rows: int, max_bytes: int = PART_BYTES) -> list[Part]:
     """Parts of about `rows` rows, or fewer if their features would pass `max_bytes`."""
     rows = min(rows, max_bytes // (4 * split.width))
-    step = max(round(rows / split.chunk_rows), 1) * split.chunk_rows
-    starts = range(0, split.rows, step)
-    return [Part(split, slice(start, min(start + step, split.rows))) for start in starts]
+    return [Part(split, block) for block in split.blocks(max(round(rows / split.chunk_rows), 1))]

@@ -33,7 +33,8 @@ def job_sizes(identity: Identity, images: int, threads: int, gpu: bool) -> tuple
         most = max(_PACK_BYTES // (4 * identity.width), 1)
         return most, most
     slow = identity.library in ("timm", "torchvision") and not gpu
-    least, most, rate = (8, 512, 20) if slow else (256, 4096, 1000)  # The rate is one thread's.
+    least, most = (8, 512) if slow else (256, 4096)
+    rate = 20 if slow else 1000 if gpu else 200  # Roughly, the images a second of one thread.
     # Several jobs for each thread keep all of them busy until the end.
     share = images // max(threads, 1)
     least, most = np.clip([share // 12, share // 4], [least, 2 * least], [most // 2, most]).tolist()

@@ -6,6 +6,7 @@ import pandas as pd
 from ..storage.arrays import Group
 from ..storage.commits import Split, chunk_rows_for
 from ..storage.store import Store
+from .parts import Part
 from .recalling import digest_bytes
 
 _TEXT_ROWS = 1 << 16
@@ -34,9 +35,6 @@ def write_split(
     return split
 
 
-def gather(part: tuple[Split, list[slice]], store: Store) -> None:
-    """Copy some blocks' features out of the packs, so that later stages read a class in one go."""
-    split, blocks = part
-    rows = slice(blocks[0].start, blocks[-1].stop)
-    features = store.packs.features(split.read("pack", rows), split.read("row", rows), split.width)
-    split.group.write("features", rows.start, features)
+def gather(part: Part, store: Store) -> None:
+    """Copy a part's features out of the packs, so that later stages read a class in one go."""
+    part.write(features=store.packs.features(part.read("pack"), part.read("row"), part.split.width))

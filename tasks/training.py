@@ -9,6 +9,7 @@ from ..errors import Failure, TypicaError
 from ..storage.commits import TRAIN
 from ..storage.sources.reading import read_items
 from ..vision.decoding import UnreadableImageError, decode
+from ..vision.engine import EngineError
 from ..vision.engines import network_of
 from ..vision.preprocessing import Preprocessing
 from .choosing import Choice
@@ -47,7 +48,12 @@ def calibrate_on(items: pd.DataFrame, choice: Choice) -> bytes:
         role: local_copy(digest, partial(choice.files.__getitem__, digest))
         for role, digest in identity.frozen.items()
     }
-    folder = converted(identity, partial(network_of, identity, files.__getitem__))
+    try:
+        folder = converted(identity, partial(network_of, identity, files.__getitem__))
+    except EngineError as error:
+        raise TypicaError(
+            f"{identity.name} has no int8 ({error}): leave --precision out."
+        ) from error
     return calibrate(folder, _pixels(items, Preprocessing(**identity.options))[0])
 
 

@@ -100,6 +100,11 @@ def test_an_engine_that_disagrees_gives_way_to_torch(tiny, monkeypatch):
     assert "disagrees with float32" in extractor.note
 
 
+def test_a_faster_way_that_fails_gives_way_to_plain_float32(tiny, monkeypatch):
+    monkeypatch.setattr(openvino_engine, "precisions", lambda: ["no such type", "f32"])
+    assert load_extractor(*tiny).engine.name == "openvino f32"
+
+
 def test_a_model_that_cannot_be_converted_runs_on_torch(tiny, monkeypatch):
     monkeypatch.setattr("openvino.convert_model", lambda *_, **__: 1 / 0)
     extractor = load_extractor(*tiny)

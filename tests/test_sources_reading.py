@@ -44,6 +44,7 @@ def test_only_failures_that_may_pass_are_retried_and_no_row_shifts(tmp_path, mon
 
 
 def test_remote_files_are_fetched_side_by_side_and_yielded_in_order(remote, monkeypatch):
+    monkeypatch.setattr(reading, "serves_threads", lambda fs: True)
     together, cat_file = threading.Barrier(8, timeout=20), MemoryFileSystem.cat_file
 
     def waiting(self, path, **range_):
@@ -55,6 +56,7 @@ def test_remote_files_are_fetched_side_by_side_and_yielded_in_order(remote, monk
 
 
 def test_reading_ahead_is_bounded(remote, monkeypatch):
+    monkeypatch.setattr(reading, "serves_threads", lambda fs: True)
     fetched = []
     monkeypatch.setattr(reading, "_AHEAD_BYTES", 25)
     monkeypatch.setattr(MemoryFileSystem, "cat_file", lambda _, p, **__: fetched.append(p) or b"x")
@@ -75,3 +77,18 @@ def test_a_remote_folder_that_cannot_be_listed_fails_the_listing(monkeypatch):
     monkeypatch.setattr(MemoryFileSystem, "ls", refusing)
     with pytest.raises(TypicaError, match="cannot be listed whole"):
         list_collection("memory://locked")
+
+
+def test_a_file_system_with_one_connection_is_used_by_one_thread(monkeypatch):
+    for name in ("cat/1.jpg", "dog/1.jpg", "lost+found/1.jpg"):
+        MemoryFileSystem().pipe_file(f"/single/{name}", b"x")
+    calls = []
+    for name in ("ls", "cat_file"):
+
+        def noting(self, path, real=getattr(MemoryFileSystem, name), **options):  # noqa: B008
+            calls.append((threading.get_ident(), "lost" in path))
+            return real(self, path, **options)
+
+        monkeypatch.setattr(MemoryFileSystem, name, noting)
+    assert list(reading.read_items(list_collection("memory://single").items)) == [b"x", b"x"]
+    assert set(calls) == {(threading.get_ident(), False)}

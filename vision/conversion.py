@@ -30,6 +30,8 @@ def convert(network: Network, folder: Path, mixed: bool) -> None:
             model.reshape([-1, *pixels.shape[1:]])
             if mixed:
                 quantise_normalised(model, pixels)
+        except MemoryError:
+            raise  # It may pass, so it is not to be remembered.
         except Exception as error:  # Export and conversion fail in many ways.
             (folder / "failure.txt").write_text(" ".join(str(error).split())[:200])
             return

@@ -27,12 +27,15 @@ _PROBE_FIDELITY = 0.985
 
 def calibrate(folder: Path, pixels: np.ndarray) -> bytes:
     """Quantise a converted network on three quarters of `pixels`, and judge it on the rest."""
-    judged = pixels[::4]
-    seen = np.delete(pixels, np.s_[::4], axis=0) if len(pixels) > 1 else pixels
+    if len(pixels) < 4:
+        raise TypicaError("Under four images cannot calibrate int8: leave out --precision int8.")
+    judged, seen = pixels[::4], np.delete(pixels, np.s_[::4], axis=0)
     model = ov.Core().read_model(folder / "model.xml")
     reference = _features(model, judged)
+    convolutions = sum(op.get_type_name() == "Convolution" for op in model.get_ops())
+    attempts = _by_layers if len(linear_layers(model)) > max(convolutions, 4) else _by_nncf
     best = 0.0
-    for quantised in (_by_layers if linear_layers(model) else _by_nncf)(model, seen):
+    for quantised in attempts(model, seen):
         best = max(best, cosines(_features(quantised, judged, precisions()[0]), reference).mean())
         if best >= FIDELITY:
             return _packed(quantised, judged[:_PROBE_IMAGES], reference[:_PROBE_IMAGES])

@@ -3,6 +3,7 @@
 import hashlib
 import platform
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -88,18 +89,33 @@ def default_engine(
     # Four photographs cannot vouch for eight bits, so only the model that was measured gets them.
     if identity.name == DEFAULT_MODEL and not identity.frozen and platform.machine() == "x86_64":
         ways.insert(-1, ("f32", True))
-    for precision, mixed in ways:
-        folder = converted(identity, load, mixed)
-        try:
-            model = ov.Core().read_model(folder / "model.xml")
-            engine = OpenVinoEngine(model, precision, streams, batch)
-            engine.name += "+int8" * mixed
-            name = f"probe-{_key(folder.name, precision, platform.machine(), precisions())}"
-            if (cached(name, partial(_judge, engine, folder)) / "agrees").exists():
-                return engine
-        except RuntimeError as error:
-            raise EngineError(f"OpenVINO cannot run it: {str(error).strip()[-150:]}") from error
-    raise EngineError("OpenVINO disagrees with float32")
+    *faster, plain = ways
+    for way in faster:
+        with suppress(EngineError):
+            return _faithful_engine(identity, load, *way, streams, batch)
+    return _faithful_engine(identity, load, *plain, streams, batch)
+
+
+def _faithful_engine(
+    identity: Identity,
+    load: Callable[[], "Network"],
+    precision: str,
+    mixed: bool,
+    streams: int,
+    batch: int,
+) -> OpenVinoEngine:
+    folder = converted(identity, load, mixed)
+    name = f"probe-{_key(folder.name, precision, platform.machine(), precisions())}"
+    try:
+        model = ov.Core().read_model(folder / "model.xml")
+        engine = OpenVinoEngine(model, precision, streams, batch)
+        verdict = cached(name, partial(_judge, engine, folder))
+    except RuntimeError as error:
+        raise EngineError(f"OpenVINO cannot run it: {str(error).strip()[-150:]}") from error
+    if not (verdict / "agrees").exists():
+        raise EngineError("OpenVINO disagrees with float32")
+    engine.name += "+int8" * mixed
+    return engine
 
 
 def _judge(engine: OpenVinoEngine, folder: Path, verdict: Path) -> None:

@@ -56,8 +56,8 @@ def observe(model: ov.Model, pixels: np.ndarray) -> list[Inputs]:
         tokens = values.reshape(-1, values.shape[-1])
         return [tokens.min(axis=0), tokens.max(axis=0), tokens.mean(axis=0)]
 
-    images = [map(summary, compiled(image[None]).to_tuple()) for image in pixels]
-    layers = (np.swapaxes(layer, 0, 1) for layer in zip(*map(list, images), strict=True))
+    images = [list(map(summary, compiled(image[None]).to_tuple())) for image in pixels]
+    layers = (np.swapaxes(layer, 0, 1) for layer in zip(*images, strict=True))
     return [Inputs(low.min(0), high.max(0), mean.mean(0)) for low, high, mean in layers]
 
 

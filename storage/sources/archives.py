@@ -31,25 +31,30 @@ SUFFIX = r"(?i)\.(?:zip|tar|tgz|tbz2|txz|tar\.gz|tar\.bz2|tar\.xz)$"
 _MAGIC = {b"PK\3\4": "zip", b"PK\5\6": "zip", b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zX": "xz"}
 _WORTH_CACHING = 64 * 2**20
 _AT_ONCE = 16
+_ROUND = 250
 
 
 def index(archives: Sequence[tuple[Origin, int]], spread: Spread = here) -> list[pa.Table]:
     """Return the members of each of a source's archives, given as its origin and its stamp."""
     known = list(side_by_side(_recall, archives, archives[0][0].url, _AT_ONCE))
-    scanned: dict[Origin, list[pa.Table]] = {
-        tar.origin: [] for tar in known if isinstance(tar, Tar)
-    }
-    waiting = [tar for tar in known if isinstance(tar, Tar)]
+    tars = [tar for tar in known if isinstance(tar, Tar)]
+    # In rounds, so that a kill or one damaged tar does not cost the scans of all the others.
+    rounds, scanned = max(len(tars) // _ROUND, 1), {}
+    for turn in range(rounds):
+        scanned |= _scan_with_inner(tars[turn::rounds], spread)
+    return [scanned[found.origin] if isinstance(found, Tar) else found for found in known]
+
+
+def _scan_with_inner(outer: list[Tar], spread: Spread) -> dict[Origin, pa.Table]:
+    tables: dict[Origin, list[pa.Table]] = {tar.origin: [] for tar in outer}
+    waiting = outer
     while tars := waiting:
         waiting = []
         results = (result for part in spread(_scan_all, tars) for result in part)
         for tar, (table, inner) in zip(tars, results, strict=True):
-            scanned[tar.origin].append(table)
+            tables[tar.origin].append(table)
             waiting += inner
-    return [
-        _remember(tar, pa.concat_tables(scanned[tar.origin])) if isinstance(tar, Tar) else tar
-        for tar in known
-    ]
+    return {tar.origin: _remember(tar, pa.concat_tables(tables[tar.origin])) for tar in outer}
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
-from ..urls import is_local, resolve
+from ..urls import is_local, resolve, serves_threads
 from .entries import Entry, Origin, Remarks, mix, printable, stamp_of, tabulate, version_of
 from .spreading import Spread, side_by_side
 
@@ -24,12 +24,16 @@ CLUTTER_NAME = rf"(?i)(?:^|/)(?:\.|(?:{_SYSTEM}|Thumbs\.db|desktop\.ini)(?:/|$))
 _is_clutter = re.compile(CLUTTER_NAME).search
 
 
+# Past this many subfolders, they are taken to be so small that one flat listing is quicker.
+_MOST_SUBFOLDERS = 25_000
+
+
 @dataclass(frozen=True)
 class _Folder:
     #: As its file system knows it, and as the start of its files' names in the source.
     path: str
     prefix: str = ""
-    #: The folders that led to it, by which a loop of links shows.
+    #: The real paths of the folders that led to it, by which a loop of links shows.
     above: tuple[str, ...] = ()
 
 
@@ -48,11 +52,8 @@ def walk(url: str, exclude: Sequence[str], remarks: Remarks, spread: Spread) -> 
     All the folders of one depth are listed at once.
     """
     fs, root = resolve(url)
-    real = os.path.realpath if is_local(fs) else lambda path: path.rstrip("/")
-    excluded = {
-        real(path) for other, path in map(resolve, exclude) if other.protocol == fs.protocol
-    }
-    tables, level = [], [_Folder(os.path.realpath(root) if is_local(fs) else root)]
+    excluded = [path for other, path in map(resolve, exclude) if other.protocol == fs.protocol]
+    tables, level = [], [_Folder(root)]
     while level:
         parts: list[_Found] = list(spread(partial(_list_folders, url, excluded), level))
         level = [folder for part in parts for folder in part.folders]
@@ -62,9 +63,12 @@ def walk(url: str, exclude: Sequence[str], remarks: Remarks, spread: Spread) -> 
     return pa.concat_tables(tables)
 
 
-def _list_folders(url: str, excluded: set[str], folders: Sequence[_Folder]) -> _Found:
+def _list_folders(url: str, excluded: list[str], folders: Sequence[_Folder]) -> _Found:
     fs, origin, found = resolve(url)[0], Origin(url).pack(), _Found()
-    wanted = [folder for folder in folders if folder.path not in excluded]
+    # Links are resolved here, as they may lead elsewhere on each machine.
+    real = os.path.realpath if is_local(fs) else lambda path: path.rstrip("/")
+    skipped = set(map(real, excluded))
+    wanted = [folder for folder in folders if real(folder.path) not in skipped]
     found.remarks.ignore(STORES, len(folders) - len(wanted))
     if is_local(fs):
         entries = (_local_entries(folder, origin, found) for folder in wanted)
@@ -77,7 +81,8 @@ def _list_folders(url: str, excluded: set[str], folders: Sequence[_Folder]) -> _
 
 def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entry]:
     """Use the operating system directly: fsspec follows no folder links and rounds times."""
-    if any(f"{visited}/".startswith(f"{folder.path.rstrip('/')}/") for visited in folder.above):
+    real = os.path.realpath(folder.path)
+    if any(f"{visited}/".startswith(f"{real.rstrip('/')}/") for visited in folder.above):
         found.remarks.ignore("links that loop")
         return
     with os.scandir(folder.path) as scan:
@@ -100,8 +105,7 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
                 raise
             continue
         if stat.S_ISDIR(status.st_mode):
-            target = os.path.realpath(child) if child.is_symlink() else child.path
-            found.folders.append(_Folder(target, f"{name}/", (*folder.above, folder.path)))
+            found.folders.append(_Folder(child.path, f"{name}/", (*folder.above, real)))
         elif stat.S_ISREG(status.st_mode):
             # ctime catches an edit that puts mtime back; the inode, folders that swap names.
             stamp = mix(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
@@ -111,13 +115,13 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
 
 
 def _list_remote(fs: AbstractFileSystem, folder: _Folder) -> list[tuple[str, dict[str, Any]]]:
-    """Not `find`, which makes one request after another, and on some systems hides their errors."""
+    """`find` would make one request after another, and on some systems hide their errors."""
     own = f"{folder.path.rstrip('/')}/" if folder.path else ""
     listing = fs.ls(folder.path, detail=True)
-    if any(info["name"] == own and info["type"] == "directory" for info in listing):
-        # A doubled slash in an object's key makes a folder with no name, which `ls` cannot enter.
-        below = dict(fs.find(folder.path, detail=True))
-        listing += [info for path, info in below.items() if path.startswith(f"{own}/")]
+    subfolders = [info["name"] for info in listing if info["type"] == "directory"]
+    # A doubled slash in an object's key makes a folder with no name, which `ls` cannot enter.
+    if serves_threads(fs) and (own in subfolders or len(subfolders) > _MOST_SUBFOLDERS):
+        listing = dict(fs.find(folder.path, detail=True)).values()
     # A console marks a folder with an empty object, whose name is the folder's own.
     return [(name, info) for info in listing if (name := info["name"][len(own) :].rstrip("/"))]
 
@@ -130,10 +134,10 @@ def _remote_entries(
         return
     for child, info in children:
         name = folder.prefix + child
-        if info["type"] == "directory":
-            found.folders.append(_Folder(info["name"].rstrip("/"), f"{name}/"))
-        elif _is_clutter(name):
+        if _is_clutter(child):
             found.remarks.ignore(CLUTTER)
+        elif info["type"] == "directory":
+            found.folders.append(_Folder(info["name"].rstrip("/"), f"{name}/"))
         else:
             size = -1 if info.get("size") is None else info["size"]
             yield Entry(

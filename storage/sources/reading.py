@@ -15,7 +15,7 @@ from fsspec import AbstractFileSystem
 
 from ...errors import Failure, TypicaError
 from ...phrases import listed
-from ..urls import REQUESTS, is_local
+from ..urls import REQUESTS, serves_threads
 from .entries import MAX_FILE_BYTES, Origin, join, read_bytes
 from .npz import load_by_columns, parse_row
 from .streams import DAMAGE, STREAMED, read_forward
@@ -60,7 +60,8 @@ def read_items(items: pd.DataFrame) -> Iterator[Content]:
     pool = ThreadPoolExecutor(REQUESTS, thread_name_prefix="typica-read")
     try:
         for request in _requests(items):
-            direct = is_local(request.fs) or request.origin.access not in ("folder", "range", "zip")
+            in_order = request.origin.access not in ("folder", "range", "zip")
+            direct = in_order or not serves_threads(request.fs)
             while ahead and (
                 direct or len(ahead) >= 2 * REQUESTS or sum(n for _, n in ahead) > _AHEAD_BYTES
             ):

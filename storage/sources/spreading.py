@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from ..urls import REQUESTS, is_local, resolve
+from ..urls import REQUESTS, resolve, serves_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,8 +21,8 @@ def here(function: Callable[[Sequence[Item]], Result], items: Sequence[Item]) ->
 def side_by_side(
     function: Callable[[Item], Result], items: Sequence[Item], url: str, most: int = REQUESTS
 ) -> Iterator[Result]:
-    """`map`, in threads if `url` is remote. On a local disk they would only wait for each other."""
-    if is_local(resolve(url)[0]):
+    """`map`, in threads if the file system of `url` serves them."""
+    if not serves_threads(resolve(url)[0]):
         yield from map(function, items)
         return
     pool = ThreadPoolExecutor(most)

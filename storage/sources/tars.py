@@ -4,7 +4,7 @@ import posixpath
 import re
 import tarfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from tarfile import HeaderError
 from typing import IO, Any, Self
 
@@ -37,11 +37,12 @@ class _StrictHeader(tarfile.TarInfo):
 
 @dataclass(frozen=True)
 class Tar:
-    """The tar at `origin`, or else the one inside it that starts at `start` and is `folder`."""
+    """The tar at `origin`, or else the one at `start` inside it, which stands for `folder`."""
 
     origin: Origin
     stamp: int
     start: int = 0
+    size: int = BLOCK_BYTES
     folder: str = ""
 
 
@@ -56,7 +57,9 @@ def scan(tar: Tar) -> tuple[pa.Table, list[Tar]]:
 def _block_bytes(tar: Tar) -> int:
     """In a tar of tars the headers are far apart, and reading ahead would be in vain."""
     outer = tar.origin.access == "range" and not tar.folder
-    return 4096 if outer and b".tar\0" in read_bytes(*tar.origin.locate(), 0, 2048) else BLOCK_BYTES
+    if outer and b".tar\0" in read_bytes(*tar.origin.locate(), 0, 2048):
+        return 4096
+    return min(tar.size, BLOCK_BYTES)
 
 
 def _members(file: IO[bytes], tar: Tar, inner: list[Tar]) -> Iterator[tuple[str, tarfile.TarInfo]]:
@@ -68,7 +71,7 @@ def _members(file: IO[bytes], tar: Tar, inner: list[Tar]) -> Iterator[tuple[str,
             if tar.folder or not (member.isreg() and re.search(r"(^|/)[^./][^/]*\.tar$", name)):
                 yield name, member
                 continue
-            nested = replace(tar, start=member.offset_data, folder=name.removesuffix(".tar"))
+            nested = Tar(tar.origin, tar.stamp, member.offset_data, member.size, name[:-4])
             if tar.origin.access == "range":
                 inner.append(nested)
             else:  # A compressed stream cannot be entered in the middle.
