@@ -1,6 +1,10 @@
 """The one place where a user's URL becomes a file system."""
 
+import ftplib
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
 from typing import Any
 
 import fsspec
@@ -13,19 +17,18 @@ from ..errors import TypicaError
 #: The most requests that one process keeps in flight. At 30 ms each, that is 2,000 a second.
 REQUESTS = 64
 
+_KEYS_AT_ONCE = 1000  # S3's limit for one request
+_LOCAL = (None, "file", "local")
+_BUCKETS = ("s3", "s3a", "gs", "gcs")
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 _SECRET = re.compile(r"://[^/@]*:[^/]*@|://[^?]*\?.*(signature|sig|token|key)=", re.IGNORECASE)
 
 
 def resolve(url: str) -> tuple[AbstractFileSystem, str]:
     """Return the file system of `url` and the path inside it."""
-    if _SECRET.search(url):
-        raise TypicaError(
-            "A URL holds a password or token, which would end up in logs: "
-            "give credentials through the environment or fsspec's configuration instead."
-        )
+    _refuse_secret(url)
     protocol = fsspec.core.split_protocol(url)[0]
-    if protocol in (None, "file", "local"):
+    if protocol in _LOCAL:
         # Not through url_to_fs, which would read "::" in a folder's name as a chain of protocols.
         local = LocalFileSystem(auto_mkdir=True)
         return local, str(local._strip_protocol(url))
@@ -64,3 +67,120 @@ def absolute(url: str) -> str:
     """Return `url` in a form that means the same in every process: local ones become full paths."""
     fs, path = resolve(url)
     return path if is_local(fs) else url.rstrip("/")
+
+
+def require_store_support(url: str) -> None:
+    """Refuse a place that cannot hold a store, without contacting it.
+
+    A store needs files that appear whole, many requests at once, and the same view from every
+    process. Only disks and object stores give all three.
+
+    Parameters
+    ----------
+    url : str
+        The path or URL of a store.
+
+    Raises
+    ------
+    TypicaError
+        If `url` is on FTP, SFTP or HTTP, in memory, in an archive or on any other file system.
+    """
+    _refuse_secret(url)
+    if _protocol(url) not in (*_LOCAL, *_BUCKETS):
+        raise TypicaError(
+            f"{url} cannot hold a store: name a folder on a disk, or an s3:// or gs:// URL."
+        )
+
+
+def delete(fs: AbstractFileSystem, paths: Sequence[str]) -> None:
+    """Delete exactly these files, and pass over those that are gone already.
+
+    fsspec's own `rm` takes brackets for a pattern, and on S3 it hides the keys that were refused.
+
+    Parameters
+    ----------
+    fs : AbstractFileSystem
+        The file system, from `resolve`.
+    paths : sequence of str
+        Files, as `fs.find` names them.
+
+    Raises
+    ------
+    TypicaError
+        If the file system refuses to delete one of them. Others may have been deleted by then.
+    """
+    if "s3" in fs.protocol:
+        _delete_keys(fs, paths)
+        return
+    for path in paths:
+        with _deleting(fs, path):
+            try:
+                fs.rm_file(path)
+            except FileNotFoundError:
+                pass
+            except ftplib.error_perm:  # FTP has one reply for "missing" and "refused".
+                if fs.exists(path):
+                    raise
+
+
+def _delete_keys(fs: Any, paths: Sequence[str]) -> None:
+    for bucket, same in groupby(paths, lambda path: path.partition("/")[0]):
+        keys = [{"Key": path.partition("/")[2]} for path in same]
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            request = {"Objects": keys[start : start + _KEYS_AT_ONCE], "Quiet": True}
+            with _deleting(fs, f"{bucket}/{keys[start]['Key']}"):
+                reply = fs.call_s3("delete_objects", Bucket=bucket, Delete=request)
+            for refusal in reply.get("Errors", ()):
+                if refusal["Code"] != "NoSuchKey":
+                    with _deleting(fs, f"{bucket}/{refusal['Key']}"):
+                        raise PermissionError(refusal.get("Message") or refusal["Code"])
+
+
+@contextmanager
+def _deleting(fs: AbstractFileSystem, path: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each file system has errors of its own
+        raise TypicaError(
+            f"Cannot delete {path if is_local(fs) else fs.unstrip_protocol(path)} "
+            f"({explain(error)}): check the permissions and the connection, then try again."
+        ) from error
+
+
+def move(fs: AbstractFileSystem, source: str, target: str) -> None:
+    """Move exactly this file or folder. fsspec's own `mv` takes brackets for a pattern.
+
+    Parameters
+    ----------
+    fs : AbstractFileSystem
+        The file system, from `resolve`.
+    source, target : str
+        Paths in `fs`. A file replaces any file at `target`; a folder needs a free place.
+    """
+    if not fs.async_impl:
+        fs.mv(source, target)  # a rename, on a disk, FTP and SFTP
+        return
+    files = [path for path in fs.find(source) if f"{path}/".startswith(f"{source}/")]
+    # Two lists are taken as they are.
+    fs.copy(files, [target + path.removeprefix(source) for path in files], on_error="raise")
+    delete(fs, files)
+
+
+def explain(error: BaseException) -> str:
+    """Return what a file system's error says, to be quoted in a message."""
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _protocol(url: str) -> str | None:
+    """For a chain of protocols, such as `zip::s3`, all of it."""
+    if url.startswith(("/", "file://", "local://")) or "://" not in url:
+        return None
+    return "::".join(link.partition("://")[0] for link in url.split("::"))
+
+
+def _refuse_secret(url: str) -> None:
+    if _SECRET.search(url):
+        raise TypicaError(
+            "A URL holds a password or token, which would end up in logs: "
+            "give credentials through the environment or fsspec's configuration instead."
+        )
