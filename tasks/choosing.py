@@ -13,6 +13,7 @@ from ..storage.sources.reading import read_items
 from ..storage.store import Store
 from ..vision.cache import cached
 from ..vision.cards import descriptor_identity, network_card
+from ..vision.copies import keep_published_copy
 from ..vision.identity import DEFAULT_MODEL, PRECOMPUTED, Identity, Precision
 from .models import local_copy
 
@@ -41,6 +42,7 @@ def choose_model(
 ) -> Choice:
     """What is left out is the store's own, or else the default. Another model is refused.
 
+    The store's own model, under whatever name or in whatever file, gives the store's identity.
     For a new store, a LeNet still has to be trained, and int8 to be calibrated.
     """
     own = store.identity if store else None
@@ -53,7 +55,10 @@ def choose_model(
     elif weights and not model:
         raise TypicaError("--weights needs --model, to say which architecture they belong to.")
     else:
-        choice = _named(model or DEFAULT_MODEL, weights)
+        model = model or DEFAULT_MODEL
+        choice = _named(model, weights)
+        if own and own.is_network and _is_same_network(own, model, choice):
+            choice = Choice(own)
     identity = choice.identity
     if identity.is_network:
         kept = own.fidelity if own and own.is_network else "default"
@@ -73,6 +78,26 @@ def _named(model: str, weights: str | None) -> Choice:
     if model == "lenet":
         return Choice(Identity("lenet", "lenet", 128, weights="untrained"))
     return Choice(descriptor_identity(model) or network_card(model).identity)
+
+
+def _is_same_network(own: Identity, model: str, choice: Choice) -> bool:
+    """If a file holds what the store would download, this machine keeps it for the workers."""
+    named = choice.identity
+    given = named.frozen.get("weights")
+    # With a file, a bare name may have been taken for the other library's architecture.
+    if named.name != own.name and not (given and model == own.name.partition(".")[0]):
+        return False
+    if "weights" in own.frozen:
+        return given == own.frozen["weights"] if given else named.weights == own.weights
+    path = local_copy(given, lambda: choice.files[given]) if given else None
+    try:
+        card = network_card(own.name, path, published=True) if path else network_card(model)
+    except TypicaError:  # The file has another head than the published one.
+        return False
+    same = card.digests.match(own, downloaded=not path)
+    if same and path:
+        keep_published_copy(own, path)
+    return same
 
 
 def with_weights(model: str, tensors: bytes) -> Choice:

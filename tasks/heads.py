@@ -9,6 +9,7 @@ from ..errors import TypicaError
 from ..storage.records import read_bytes
 from ..storage.store import Store
 from ..vision.cards import network_card
+from ..vision.copies import published_copy
 from .models import frozen_file
 
 _WORDNET_ID = re.compile(r"n\d{8}")
@@ -35,8 +36,9 @@ def pretrained_head(
         return None
     own, names = None, []
     if identity.is_network:
-        weights = frozen_file(store, "weights") if "weights" in identity.frozen else None
-        card = network_card(identity.name, weights)
+        kept = "weights" in identity.frozen
+        weights = frozen_file(store, "weights") if kept else published_copy(identity)
+        card = network_card(identity.name, weights, published=bool(weights) and not kept)
         own, names = card.head(), list(head) if listed else card.wordnet_ids
     rows = {name: row for row, name in enumerate(names)}
     missing = [name for name in classes if name not in rows]

@@ -113,6 +113,15 @@ def test_a_model_that_cannot_be_converted_runs_on_torch(tiny, monkeypatch):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["lambda_resnet26t", "test_nfnet", "test_mambaout"])
+def test_unusual_layers_run_on_torch(name, device, tmp_path):
+    network = load_network(name, save_random_weights(tmp_path / "w", name))
+    pixels = np.stack([network.preprocessing(image) for image in photographs(2)])
+    expected = network(torch.from_numpy(pixels)).numpy()
+    assert cosines(TorchEngine(network, device)([pixels]), expected).min() > 0.99999
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_half_precision_meets_the_default_fidelity(device, tmp_path):
     weights = save_random_weights(tmp_path / "w", "test_vit")
     network = load_network("test_vit", weights)

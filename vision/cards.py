@@ -13,6 +13,7 @@ from PIL import Image
 from ..errors import TypicaError
 from .cache import cached
 from .descriptors import DESCRIPTORS, descriptor
+from .digests import Digests
 from .identity import Identity
 
 
@@ -22,6 +23,7 @@ class Card:
     identity: Identity
     #: The published head's classes, row by row. Empty unless they are known to be WordNet ids.
     wordnet_ids: list[str]
+    digests: Digests
     folder: Path
 
     def head(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -32,26 +34,29 @@ class Card:
             return head["weights"], head["bias"]
 
 
-def network_card(name: str, weights: Path | None = None) -> Card:
-    """`weights` is a safetensors file, named by its digest."""
+def network_card(name: str, weights: Path | None = None, published: bool = False) -> Card:
+    """`weights` is a safetensors file, named by its digest. See `load_network`."""
 
     def make(folder: Path) -> None:
         from .networks import load_network
 
-        network = load_network(name, weights)
-        options = asdict(network.preprocessing)
+        network = load_network(name, weights, published)
+        options, digests = asdict(network.preprocessing), network.digests
         identity = Identity(
-            network.name, network.library, network.width, weights=network.digest, options=options
+            network.name, network.library, network.width, weights=digests.saved, options=options
         )
         card = {"identity": asdict(identity), "wordnet_ids": network.wordnet_ids}
-        (folder / "card.json").write_text(json.dumps(card))
+        (folder / "card.json").write_text(json.dumps(card | {"digests": asdict(digests)}))
         if network.head:
             np.savez(folder / "head.npz", weights=network.head[0], bias=network.head[1])
 
-    key = repr([name, weights and weights.name, *map(version, ("typica", "timm", "torchvision"))])
+    versions = map(version, ("typica", "timm", "torchvision"))
+    key = repr([name, weights and weights.name, published, *versions])
     folder = cached(f"card-{hashlib.sha256(key.encode()).hexdigest()[:24]}", make)
     card = json.loads((folder / "card.json").read_text())
-    return Card(Identity(**card["identity"]), card["wordnet_ids"], folder)
+    return Card(
+        Identity(**card["identity"]), card["wordnet_ids"], Digests(**card["digests"]), folder
+    )
 
 
 def descriptor_identity(name: str) -> Identity | None:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import TypicaError
+from .copies import published_copy
+from .digests import has_short_digest
 from .engine import Engine, EngineError
 from .identity import Identity
 
@@ -19,9 +21,14 @@ Frozen = Callable[[str], Path]
 def network_of(identity: Identity, frozen: Frozen) -> "Network":
     from .networks import load_network
 
-    weights = frozen("weights") if "weights" in identity.frozen else None
-    network = load_network(identity.name, weights)
-    if network.digest != identity.weights:
+    own = "weights" in identity.frozen
+    weights = frozen("weights") if own else published_copy(identity)
+    network = load_network(identity.name, weights, published=not own)
+    if own and has_short_digest(identity):
+        # The file's checksum vouches for it. Such a store's Inception or GoogLeNet features were
+        # made without the input transform, and new ones must be comparable with them.
+        network.model.transform_input = False
+    elif not network.digests.match(identity, downloaded=not weights):
         raise TypicaError(
             f"The weights of {identity.name} on this machine are not those of the store: "
             "give every machine the same model cache, or start a new store."

@@ -1,10 +1,8 @@
 """Networks by name, cut off before their last linear layer."""
 
 import difflib
-import hashlib
 import logging
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,11 +17,11 @@ from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
 from torch import nn
 
 from ..errors import TypicaError
+from .checkpoints import State, filled, filled_timm, filled_torchvision, last_layer, published_timm
+from .digests import Digests
 from .identity import DEFAULT_MODEL
 from .lenet import LENET_PREPROCESSING, lenet
 from .preprocessing import Preprocessing
-
-State = dict[str, torch.Tensor]
 
 _TORCHVISION = "torchvision/"
 _ALIASES = {"vgg16": "vgg16.tv_in1k", "vit_small_patch14_dinov2": DEFAULT_MODEL}
@@ -40,6 +38,8 @@ class _Classifier:
     model: Any
     preprocessing: Preprocessing
     wordnet_ids: list[str]
+    #: The checkpoint's tensors, before the library adapted any.
+    saved: State
 
 
 class Network(nn.Module):
@@ -52,7 +52,7 @@ class Network(nn.Module):
         super().__init__()
         self.name, self.library, self.model = whole.name, whole.library, whole.model.eval()
         self.preprocessing, self.wordnet_ids = whole.preprocessing, whole.wordnet_ids
-        self.digest = _digest(self.model.state_dict())
+        self.digests = Digests.of(whole.saved, self.model.state_dict())
         for name in ("mean", "std"):
             values = torch.tensor(getattr(self.preprocessing, name))
             self.register_buffer(name, 255 * values.reshape(1, 3, 1, 1))
@@ -72,7 +72,7 @@ class Network(nn.Module):
         shape = (1, *self.preprocessing.crop, 3)
         pixels = torch.from_numpy(np.random.default_rng(0).integers(256, size=shape, dtype="u1"))
         logits = self.model(self._normalise(pixels))
-        name, last = _last_layer(self.model)
+        name, last = last_layer(self.model)
         if self.library != "timm":
             self.model.set_submodule(name, nn.Identity())
         features = self(pixels)
@@ -87,12 +87,15 @@ class Network(nn.Module):
         return features.shape[1], (weights.numpy(), bias.numpy()) if linear else None
 
 
-def load_network(name: str, weights: Path | None = None) -> Network:
-    """Build a network with its published weights, or with those of a safetensors file."""
+def load_network(name: str, weights: Path | None = None, published: bool = False) -> Network:
+    """Build a network with its published weights, or with those of a safetensors file.
+
+    `published` says that the file is a copy of the published one, whose classes are known.
+    """
     state = load_file(weights) if weights else None
     if name == "lenet" and state:
-        model = _filled(lenet, state)
-        return Network(_Classifier(name, "lenet", model, LENET_PREPROCESSING, []))
+        model = filled(lenet, state)
+        return Network(_Classifier(name, "lenet", model, LENET_PREPROCESSING, [], state))
     architecture = name.removeprefix(_TORCHVISION).partition(".")[0]
     builders = [_from_timm] if timm.is_model(name) or name.startswith("hf-hub:") else []
     if architecture in torchvision.models.list_models(torchvision.models):
@@ -107,26 +110,46 @@ def load_network(name: str, weights: Path | None = None) -> Network:
     problems = []
     for build in builders if state else builders[:1]:
         try:
-            return Network(build(name, state))
+            return Network(build(name, state, published or not state))
         except TypicaError:
             raise
         except Exception as error:  # The hubs and the libraries raise errors of many kinds.
             problems.append(" ".join(str(error).split())[:200].rstrip("."))
     if state:
         raise TypicaError(f"The weights do not fit {name} ({problems[0]}): name their own --model.")
-    raise TypicaError(
-        f"Cannot load {name} ({problems[0]}): check the name and the connection, or give --weights."
+    advice = _without_download(name, builders[0] is _from_timm)
+    raise TypicaError(f"Cannot load {name} ({problems[0]}): {advice}.")
+
+
+def _without_download(name: str, is_timm: bool) -> str:
+    """The full name is advised, since a bare one with --weights may mean the other library."""
+    try:
+        if is_timm:
+            config: Any = timm.models.get_pretrained_cfg(_ALIASES.get(name, name))
+            name, url = f"{config.architecture}.{config.tag}", config.url
+            if config.hf_hub_id:
+                url = f"the weights of https://huggingface.co/{config.hf_hub_id}"
+        else:
+            name, _, entry = _torchvision_entry(name)
+            url = entry.url
+    except (AttributeError, KeyError, RuntimeError):  # The library has no such name or tag.
+        return "check the name and the connection"
+    if not url:
+        return "give your own --weights"
+    return (
+        f"check the connection, or download {url} elsewhere "
+        f"and give `typica run` the options --model {name} --weights FILE"
     )
 
 
-def _from_timm(name: str, state: State | None) -> _Classifier:
+def _from_timm(name: str, state: State | None, published: bool) -> _Classifier:
     name = _ALIASES.get(name, name)
     # DINOv2 is published at 518 px, which costs six times as much.
     options: dict[str, Any] = {"img_size": 224} if name == DEFAULT_MODEL else {}
-    if state:
-        model: Any = _filled(lambda n: timm.create_model(name, num_classes=n, **options), state)
+    if state and not published:
+        model = filled_timm(name, options, state)
     else:
-        model = timm.create_model(name, pretrained=True, **options)
+        model, state = published_timm(name, options, state)
     if tag := "." not in name and ":" not in name and model.pretrained_cfg.get("tag"):
         name = f"{name}.{tag}"
     config = resolve_data_config(options, model=model)
@@ -140,22 +163,27 @@ def _from_timm(name: str, state: State | None) -> _Classifier:
         std=list(config["std"]),
     )
     # A head of 1,000 rows that somebody else trained need not be in ImageNet's order.
-    subset = None if state or ":" in name else infer_imagenet_subset(model)
+    subset = infer_imagenet_subset(model) if published and ":" not in name else None
     ids = ImageNetInfo(subset).label_names() if subset else []
-    return _Classifier(name, "timm", model, preprocessing, list(ids))
+    return _Classifier(name, "timm", model, preprocessing, list(ids), state)
 
 
-def _from_torchvision(name: str, state: State | None) -> _Classifier:
+def _torchvision_entry(name: str) -> tuple[str, str, Any]:
+    """The full name, the architecture, and torchvision's record of the published weights."""
     architecture, _, tag = name.removeprefix(_TORCHVISION).partition(".")
-    published: Any = torchvision.models.get_model_weights(architecture)[tag or "DEFAULT"]
+    entry = torchvision.models.get_model_weights(architecture)[tag or "DEFAULT"]
+    return f"{_TORCHVISION}{architecture}.{entry.name}", architecture, entry
+
+
+def _from_torchvision(name: str, state: State | None, published: bool) -> _Classifier:
+    full_name, architecture, entry = _torchvision_entry(name)
     if state:
-        build = torchvision.models.get_model_builder(architecture)
-        model = _filled(lambda n: build(num_classes=n), state)
+        model = filled_torchvision(architecture, entry, state, bare=name == architecture)
     else:
         # Reading the download once as plain tensors proves that it holds no code.
-        published.get_state_dict(progress=False, check_hash=True, weights_only=True)
-        model = torchvision.models.get_model(architecture, weights=published, progress=False)
-    preset = published.transforms()
+        state = dict(entry.get_state_dict(progress=False, check_hash=True, weights_only=True))
+        model = torchvision.models.get_model(architecture, weights=entry, progress=False)
+    preset = entry.transforms()
     preprocessing = Preprocessing(
         resize=preset.resize_size * 2,
         crop=preset.crop_size * 2,
@@ -164,29 +192,5 @@ def _from_torchvision(name: str, state: State | None) -> _Classifier:
         mean=list(preset.mean),
         std=list(preset.std),
     )
-    ids = [] if state else list(ImageNetInfo().label_names())
-    name = f"{_TORCHVISION}{architecture}.{published.name}"
-    return _Classifier(name, "torchvision", model, preprocessing, ids)
-
-
-def _filled(build: Callable[[int], Any], state: State) -> Any:
-    """Build a model with as many classes as `state` has, and load that."""
-    name, _ = _last_layer(build(2))
-    head = state.get(f"{name}.weight")
-    model = build(1 if head is None else len(head))
-    if head is None:  # a backbone that was saved without its head
-        blank = model.get_submodule(name).state_dict(prefix=f"{name}.")
-        state = state | {key: torch.zeros_like(tensor) for key, tensor in blank.items()}
-    model.load_state_dict(state)
-    return model
-
-
-def _last_layer(model: nn.Module) -> tuple[str, Any]:
-    layers = [(n, m) for n, m in model.named_modules() if isinstance(m, nn.Linear | nn.Conv2d)]
-    return layers[-1]
-
-
-def _digest(state: State) -> str:
-    """Of the tensors alone: libraries rename and reorder layers from release to release."""
-    parts = (hashlib.sha256(t.contiguous().numpy().data).digest() for t in state.values())
-    return hashlib.sha256(b"".join(sorted(parts))).hexdigest()[:32]
+    ids = list(ImageNetInfo().label_names()) if published else []
+    return _Classifier(full_name, "torchvision", model, preprocessing, ids, state)

@@ -14,6 +14,7 @@ import numpy as np
 import openvino as ov
 
 from .cache import cached
+from .digests import DEFAULT_WEIGHTS
 from .engine import EngineError
 from .identity import DEFAULT_MODEL, Identity
 from .probe import agrees
@@ -87,7 +88,8 @@ def default_engine(
     """The fastest precision that agrees with float32. The verdict is cached for this CPU."""
     ways = [(precision, False) for precision in precisions()]
     # Four photographs cannot vouch for eight bits, so only the model that was measured gets them.
-    if identity.name == DEFAULT_MODEL and not identity.frozen and platform.machine() == "x86_64":
+    published = not identity.frozen or identity.weights == DEFAULT_WEIGHTS
+    if identity.name == DEFAULT_MODEL and published and platform.machine() == "x86_64":
         ways.insert(-1, ("f32", True))
     *faster, plain = ways
     for way in faster:

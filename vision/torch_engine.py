@@ -23,7 +23,11 @@ class TorchEngine:
             torch.backends.cudnn.allow_tf32 = False
             self.batch, self._copies = 256, torch.cuda.Stream(self.device)
         self._fits = self.batch
-        self._network = network.to(self.device, memory_format=torch.channels_last)  # pyright: ignore
+        self._network = network.to(self.device)
+        # Only 2-D convolutions gain by it. Other layers may have five axes, or need a plain layout.
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Conv2d):
+                layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
         self._lock = threading.Lock()
 
     def __call__(self, batches: Iterable[np.ndarray]) -> np.ndarray:

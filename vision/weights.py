@@ -9,7 +9,7 @@ from safetensors.torch import load, save
 
 from ..errors import TypicaError
 
-_NESTS = ("state_dict", "model_state_dict", "model")
+_NESTS = ("state_dict", "model_state_dict", "model", "state_dict_ema", "model_ema", "encoder")
 # Left on the keys by DataParallel, torch.compile and Lightning.
 _WRAPPERS = ("module.", "_orig_mod.", "model.")
 
