@@ -6,6 +6,7 @@ import sys
 from contextlib import ExitStack
 from typing import Any
 
+from ..streams import protect_streams
 from .running import run
 from .types import Location
 
@@ -23,8 +24,10 @@ def serve(
     """Run on a cron schedule, or every `interval` seconds, until interrupted.
 
     `options` are those of `run`. If no Prefect API is configured, a lasting server with its UI
-    listens on `port` of loopback.
+    listens on `port` of loopback. Its password is `PREFECT_SERVER_API_AUTH_STRING`, or else is
+    made at the first start and kept in a file, whose name is printed.
     """
+    protect_streams()
     from ..flows.parameters import flow_parameters
     from ..flows.runtime import configured_api, quiet, ui_address, use_api
     from ..flows.services import local_server
@@ -41,6 +44,9 @@ def serve(
         stack.enter_context(use_api(server))
         stack.enter_context(quiet())
         _tell(f"The Prefect UI is at {ui_address(server)}")
+        if server:
+            place = server.password_file or "PREFECT_SERVER_API_AUTH_STRING"
+            _tell(f"Sign in with the whole line in {place}")
         asyncio.run(serve_flows(parameters, schedule, server is not None, _tell))
 
 

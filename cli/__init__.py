@@ -9,7 +9,10 @@ from typing import Any
 
 import click
 
+from .. import offline as offline
 from ..errors import TypicaError
+from ..streams import protect_results
+from .encoding import restart_in_utf8
 from .output import printable
 
 # Command to module, in the order that --help lists them. The function has the command's name.
@@ -33,6 +36,12 @@ _COMMANDS = {
 
 
 class _Typica(click.Group):
+    def main(self, args: Any = None, *more: Any, **kwargs: Any) -> Any:
+        if args is None:  # The process is this command, and not a program that calls it.
+            restart_in_utf8()
+        protect_results()
+        return super().main(args, *more, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -45,7 +54,7 @@ class _Typica(click.Group):
             return super().invoke(ctx)
         except TypicaError as error:
             raise click.ClickException(printable(str(error))) from error
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
             raise
         except Exception as error:
             if os.environ.get("TYPICA_DEBUG"):

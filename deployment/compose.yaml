@@ -54,7 +54,9 @@ services:
     networks: [default, database]
     depends_on: { postgres: { condition: service_healthy } }
     healthcheck:
-      test: python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:4200/api/health')"
+      test: >-
+        no_proxy=127.0.0.1
+        python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:4200/api/health')"
       interval: 5s
       start_period: 2m
 

@@ -45,7 +45,7 @@ class Connection:
             while not (self.local.folder / "address").exists():
                 self.local.require_alive()
                 time.sleep(0.02)
-            address = (self.local.folder / "address").read_text()
+            address = (self.local.folder / "address").read_text("ascii")
             certificate, key = (str(self.local.folder / name) for name in ("certificate", "key"))
             security = Security(
                 require_encryption=True,

@@ -28,7 +28,7 @@ class Child:
 
     def require_alive(self) -> None:
         if self.process.poll() is not None:
-            log = (self.folder / "log").read_text(errors="replace").strip().splitlines()
+            log = (self.folder / "log").read_text("utf-8", "replace").strip().splitlines()
             raise TypicaError(f"The local {self.title} stopped: {log[-1] if log else 'killed'}")
 
 
@@ -48,7 +48,7 @@ def spawn(
                 stdout=log,
                 stderr=log,
                 # A killed child cannot tidy up, so its temporary files go where its log does.
-                env={**env, "TMPDIR": name},
+                env={**env, "TMPDIR": name, "PYTHONIOENCODING": "utf-8:backslashreplace"},
                 pass_fds=fds,
                 start_new_session=True,
             )

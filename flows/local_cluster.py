@@ -42,8 +42,8 @@ async def _serve(folder: Path, device: str, workers: int) -> None:
 
     # Whoever reaches a Dask port can run code there, and loopback is open to every local user.
     security = Security.temporary()
-    (folder / "certificate").write_text(security.tls_ca_file)
-    (folder / "key").write_text(security.tls_client_key)
+    (folder / "certificate").write_text(security.tls_ca_file, "ascii")
+    (folder / "key").write_text(security.tls_client_key, "ascii")
     common: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     common |= {"protocol": "tls", "security": security}
     scheduler = await Scheduler(port=0, dashboard=False, **common)
@@ -54,7 +54,7 @@ async def _serve(folder: Path, device: str, workers: int) -> None:
             for options in _worker_options(device, workers)
         )
     )
-    (folder / "address.new").write_text(scheduler.address)
+    (folder / "address.new").write_text(scheduler.address, "ascii")
     (folder / "address.new").rename(folder / "address")
     await scheduler.finished()
 
@@ -72,6 +72,9 @@ def main(device: str, workers: int) -> None:
         {
             "temporary-directory": str(folder),
             "distributed.worker.multiprocessing-method": "forkserver",
+            # These pages would show logs and tasks to every local user, with no password.
+            "distributed.scheduler.http.routes": [],
+            "distributed.worker.http.routes": [],
             "distributed.worker.profile.enabled": False,
             "distributed.admin.system-monitor.gil.enabled": False,
             "distributed.admin.system-monitor.interval": "5s",

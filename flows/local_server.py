@@ -11,8 +11,6 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from ..vision.cache import cached
 from .lifeline import hold
 
@@ -43,8 +41,6 @@ def main(descriptor: int, lasting: bool) -> None:
     gc.disable()  # Collecting while some thousand modules load costs a fifth of the start-up.
     if not lasting:
         _use_temporary_database(folder)
-    # Apart from the user's own Prefect database, which another version may have to read.
-    os.environ.setdefault("PREFECT_HOME", str(user_data_path("typica", ensure_exists=True)))
     os.environ.setdefault("PREFECT_SERVER_DATABASE_TIMEOUT", "60")
 
     import uvicorn

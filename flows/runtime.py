@@ -1,6 +1,7 @@
 """Runs a flow against the user's Prefect API, or else against a temporary local one."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -12,9 +13,12 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
 from ..errors import TypicaError
+from ..offline import bypass_proxy
 from .services import Server, local_services, running
 
 Result = TypeVar("Result")
+
+_THIS_MACHINE = re.compile(r"127(\.\d+){3}|0\.0\.0\.0|(.+\.)?localhost\.?")
 
 
 def launch(flow: Flow[..., Result], **parameters: Any) -> Result:
@@ -49,7 +53,7 @@ def use_api(server: Server | None) -> Iterator[None]:
     if server:
         local = {
             settings.PREFECT_API_URL: server.url,
-            settings.PREFECT_API_AUTH_STRING: server.auth or None,
+            settings.PREFECT_API_AUTH_STRING: server.auth,
             settings.PREFECT_API_REQUEST_TIMEOUT: 300,
         }
     with settings.temporary_settings(local):
@@ -63,6 +67,8 @@ def use_api(server: Server | None) -> Iterator[None]:
 def api_problem() -> str | None:
     """Why this process cannot use the configured API, if it cannot."""
     url = httpx.URL(configured_api() or "").copy_with(userinfo=b"")
+    if _THIS_MACHINE.fullmatch(url.host):
+        bypass_proxy(url.host)
     try:
         with get_client(sync_client=True) as client:
             client.hello().raise_for_status()

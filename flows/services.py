@@ -1,24 +1,30 @@
 """Starts the local server and cluster. Imports neither, so that all three can load side by side."""
 
 import os
-import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..errors import TypicaError
+from ..offline import bypass_proxy
+from ..streams import protect_streams
 from .lifeline import Child, spawn
+from .server_home import new_password, private_home, stored_password
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+_AUTH = "PREFECT_SERVER_API_AUTH_STRING"
 
 
 @dataclass(frozen=True)
 class Server:
     child: Child
     url: str
-    auth: str
+    auth: str = field(repr=False)
+    #: Where `auth` is kept, unless the user chose it or the server is temporary.
+    password_file: Path | None
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,16 @@ running: ContextVar[Services | None] = ContextVar("services", default=None)
 @contextmanager
 def local_server(port: int = 0, lasting: bool = False) -> Iterator[Server]:
     """A Prefect server on loopback: a temporary one, or a lasting one with its UI and schedules."""
-    env = dict(os.environ)
-    if not lasting:
+    env, password_file = dict(os.environ), None
+    if lasting:
+        home = private_home()
+        env["PREFECT_HOME"] = str(home)
+        if not env.get(_AUTH):
+            password_file = home / "password"
+            env[_AUTH] = stored_password(password_file)
+    else:
         env = {name: value for name, value in env.items() if not name.startswith("PREFECT_")}
-        env["PREFECT_SERVER_API_AUTH_STRING"] = f"typica:{secrets.token_urlsafe()}"
+        env[_AUTH] = new_password()
     with ExitStack() as stack:
         try:
             listener = socket.create_server(("127.0.0.1", port))
@@ -55,7 +67,7 @@ def local_server(port: int = 0, lasting: bool = False) -> Iterator[Server]:
             child = stack.enter_context(
                 spawn("Prefect server", "local_server", *arguments, env=env, fds=arguments[:1])
             )
-        yield Server(child, f"{origin}/api", env.get("PREFECT_SERVER_API_AUTH_STRING", ""))
+        yield Server(child, f"{origin}/api", env[_AUTH], password_file)
 
 
 @contextmanager
@@ -71,6 +83,9 @@ def local_services(
     scheduler: str | None = None, device: str = "auto", workers: int | None = None
 ) -> Iterator[None]:
     """Start what is neither configured nor running already. Flows in the block share it."""
+    # A Python program may have changed either since it imported typica.
+    bypass_proxy()
+    protect_streams()
     outer = running.get() or Services()
     server, cluster = outer.server, outer.cluster
     with ExitStack() as stack:

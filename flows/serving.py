@@ -20,19 +20,15 @@ from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.runner import Runner
 from prefect.states import Cancelled, Crashed
-from prefect.types.entrypoint import EntrypointType
 
 from ..errors import TypicaError
+from .deployments import ANCHOR, Schedule, ServedDeployment
 from .describe import describe
 from .evaluation import evaluate
 from .upkeep import prune
 from .zeroshot import fit
 
-Schedule = CronSchedule | IntervalSchedule
-
 _POLL_SECONDS = 2
-# A fixed start keeps an interval's times the same after a restart.
-_ANCHOR = datetime(2020, 1, 1, tzinfo=UTC)
 
 
 def read_schedule(cron: str | None, interval: float | None, timezone: str) -> Schedule:
@@ -41,7 +37,7 @@ def read_schedule(cron: str | None, interval: float | None, timezone: str) -> Sc
     try:
         if cron is not None:
             return CronSchedule(cron=cron, timezone=timezone)
-        return IntervalSchedule(interval=timedelta(seconds=interval or 0), anchor_date=_ANCHOR)
+        return IntervalSchedule(interval=timedelta(seconds=interval or 0), anchor_date=ANCHOR)
     except ValueError as error:
         raise TypicaError(
             f"{cron or interval!r} in the time zone {timezone!r} is not a schedule: give five cron "
@@ -70,19 +66,14 @@ async def serve_flows(
     )
     deployments = []
     for flow, given in flows:
-        deployment = await flow.ato_deployment(
-            name,
-            schedules=[schedule] if flow is describe else [],
-            parameters={key: value for key, value in given.items() if value is not None},
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
+        deployment = ServedDeployment.of(flow, name, given, schedule if flow is describe else None)
         deployments.append(await runner.aadd_deployment(deployment))
     async with get_client() as client:
         if own_server:  # It stopped together with the last `serve`, so nothing can be running.
             for run in await _runs(client, deployments, "RUNNING", "PENDING", "CANCELLING"):
                 crashed = Crashed(message="typica serve was stopped.")
                 await client.set_flow_run_state(run.id, crashed, force=True)
-        await _skip_missed_runs(client, deployments[0])
+        await _skip_missed_runs(client, deployments)
         tell(f"Serving {', '.join(flow.name for flow, _ in flows)} as {name}. Ctrl-C stops.")
         if threading.current_thread() is threading.main_thread():
             # The runner's own way out, which first cancels the run in progress.
@@ -101,7 +92,7 @@ async def _watch(
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         try:
-            await _skip_missed_runs(client, deployments[0])
+            await _skip_missed_runs(client, deployments)
             ended = await _runs(client, deployments, "COMPLETED", "FAILED", "CRASHED", "CANCELLED")
         except httpx.HTTPError:
             continue  # The runner reports an API that stays away.
@@ -112,11 +103,15 @@ async def _watch(
         told = {run.id for run in ended}
 
 
-async def _skip_missed_runs(client: PrefectClient, deployment: UUID) -> None:
-    """One run catches up with any number that fell due while another ran, or nothing served."""
-    due = await _runs(client, [deployment], "SCHEDULED", due=True)
-    for run in [run for run in due if run.auto_scheduled][1:]:
-        await client.set_flow_run_state(run.id, Cancelled(message="A later run covers this one."))
+async def _skip_missed_runs(client: PrefectClient, deployments: list[UUID]) -> None:
+    """One run of each schedule catches up with all that fell due while busy or stopped."""
+    schedules = set()
+    for run in await _runs(client, deployments, "SCHEDULED", due=True):
+        if run.auto_scheduled and run.created_by:
+            if run.created_by.id in schedules:
+                covered = Cancelled(message="A later run covers this one.")
+                await client.set_flow_run_state(run.id, covered)
+            schedules.add(run.created_by.id)
 
 
 async def _runs(

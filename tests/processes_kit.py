@@ -3,8 +3,10 @@
 import os
 import signal
 import socket
+import socketserver
 import subprocess
 import sysconfig
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -57,3 +59,22 @@ def started(program, *arguments, log, **env):
                 for member in [parent, *parent.children(recursive=True)]:
                     with suppress(psutil.NoSuchProcess):
                         member.kill()
+
+
+@contextmanager
+def recording_proxy():
+    """Yield an environment that names a proxy, and its requests' first lines. It forwards none."""
+    requests = []
+
+    class Record(socketserver.BaseRequestHandler):
+        def handle(self):
+            requests.append(self.request.recv(4096).partition(b"\r\n")[0])
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Record) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.05]).start()
+        url = f"http://127.0.0.1:{proxy.server_address[1]}"
+        env = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "ALL_PROXY": url, "NO_PROXY": "other.test"}
+        try:
+            yield env | {name.lower(): value for name, value in env.items()}, requests
+        finally:
+            proxy.shutdown()

@@ -1,7 +1,9 @@
 """`typica serve` with its own lasting server, from the first scheduled run to a restart."""
 
+import json
 import shutil
 import signal
+import stat
 from datetime import datetime
 from itertools import pairwise
 
@@ -9,18 +11,55 @@ import httpx
 import psutil
 import pytest
 from conftest import draw_shape
-from processes_kit import INJECTED, alive, free_port, started, wait_for
+from playwright.sync_api import sync_playwright
+from processes_kit import INJECTED, alive, free_port, recording_proxy, started, wait_for
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import connect
 
 from typica import api
 from typica.errors import TypicaError
 
 
+@pytest.fixture
+def proxy():
+    with recording_proxy() as (env, requests):
+        yield env
+    assert requests == []
+
+
+def assert_closed_to_strangers(port):
+    for login in (None, ("typica", "guess")):
+        answer = httpx.post(f"http://127.0.0.1:{port}/api/deployments/filter", auth=login)
+        assert answer.status_code == 401
+    for path in ("events/in", "events/out", "logs/out", "task_runs/subscriptions/scheduled"):
+        for protocols in (None, ["prefect"]):
+            url = f"ws://127.0.0.1:{port}/api/{path}"
+            with pytest.raises(WebSocketException), connect(url, subprotocols=protocols) as socket:
+                socket.send(json.dumps({"type": "auth", "token": None}))
+                socket.recv(60)
+
+
+def assert_the_browser_signs_in(port, password):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        return
+    quiet = ["--disable-background-networking"]
+    quiet += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
+        page.set_default_timeout(120_000)
+        page.goto(f"http://127.0.0.1:{port}/deployments")
+        page.locator("input[type=password]").fill(password)
+        page.keyboard.press("Enter")
+        page.get_by_text("zeroshot-fit").first.wait_for()
+
+
 @pytest.mark.timeout(600)
-def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_path):
+def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_path, proxy):
     port, log, store = free_port(), tmp_path / "log", tmp_path / "out"
     command = ["typica", "serve", photos, "--store", store, "--model", "gist", "--workers", 1]
     command += ["--interval", 5, "--port", port]
-    env = {"PREFECT_HOME": str(tmp_path / "home"), "PYTHONPATH": INJECTED}
+    home = tmp_path / "home"
+    env = proxy | {"PREFECT_HOME": str(home), "PYTHONPATH": INJECTED}
     server = httpx.Client(base_url=f"http://127.0.0.1:{port}/api", timeout=60)
 
     def runs(*states):
@@ -34,6 +73,13 @@ def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_
     with started(*command, log=log, **env) as serving:
         wait_for(lambda: "Serving" in log.read_text() or serving.poll())
         assert f"The Prefect UI is at http://127.0.0.1:{port}" in log.read_text()
+        assert f"Sign in with the whole line in {home / 'password'}" in log.read_text()
+        password = (home / "password").read_text().strip()
+        server.auth = tuple(password.split(":"))
+        private = [home, home / "password", *home.glob("prefect.db*")]
+        assert not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in private)
+        assert_closed_to_strangers(port)
+        assert_the_browser_signs_in(port, password)
         assert "<html" in httpx.get(f"http://127.0.0.1:{port}", follow_redirects=True).text
         assert server.get("health", headers={"Host": "rebound.example"}).status_code == 400
         deployments = server.post("deployments/filter").json()
@@ -53,6 +99,11 @@ def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_
         draw_shape("cross", 78).save(photos / "train/cross/waits.png")
         mark = wait_for(lambda: list(photos.glob("train/cross/.waiting-*")))[0]
         worker, (running,) = psutil.Process(int(mark.name.split("-")[1])), runs("RUNNING")
+        family = psutil.Process(serving.pid).children(recursive=True)
+        visible = [log.read_text(), running, server.post("logs/filter").text]
+        assert password not in str(
+            [*visible, *(p.as_dict(["cmdline"]) for p in family if alive(p))]
+        )
         photos.rename(tmp_path / "unmounted")
         (photos / "train/cross").mkdir(parents=True)
         (photos / "train/cross/.hold").touch()
@@ -65,6 +116,9 @@ def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_
             for run in runs("COMPLETED", "FAILED")
         ]
         assert all(earlier[1] <= later[0] for earlier, later in pairwise(times))
+        for deployment in deployments:
+            yearly = [{"schedule": {"cron": "0 0 1 1 *"}, "active": False}]
+            server.post(f"deployments/{deployment['id']}/schedules", json=yearly).raise_for_status()
 
         family = psutil.Process(serving.pid).children(recursive=True)
         serving.send_signal(signal.SIGINT)
@@ -79,7 +133,8 @@ def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_
         wait_for(lambda: "Serving" in log.read_text() or serving.poll())
         again = server.post("deployments/filter").json()
         assert {d["id"] for d in again} == {d["id"] for d in deployments}
-        assert [s["active"] for d in again for s in d["schedules"]] == [True]
+        active = sorted(s["active"] for d in again for s in d["schedules"])
+        assert active == [False, False, False, False, True]
         assert runs("COMPLETED")
     server.close()
 
