@@ -11,6 +11,14 @@ class DamagedStoreError(TypicaError):
     """A chunk or record that a commit relies on is missing, or fails its checksum."""
 
 
+class RefusedError(TypicaError):
+    """A run found that the collection is not fit to be committed, and stopped."""
+
+
+class SupersededError(TypicaError):
+    """Another writer made a commit first, so the work must be built on that one."""
+
+
 @dataclass(frozen=True)
 class Failure:
     """An image that could not be used, and why. It never stops the others."""

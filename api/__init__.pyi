@@ -17,3 +17,4 @@ from .upkeep import prune as prune
 from .upkeep import status as status
 from .zeroshot import zeroshot_evaluate as zeroshot_evaluate
 from .zeroshot import zeroshot_fit as zeroshot_fit
+from .zeroshot import zeroshot_remove as zeroshot_remove

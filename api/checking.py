@@ -7,10 +7,10 @@ from statistics import median_low
 from ..errors import Failure
 from ..phrases import counted, failure_lines, ignored_lines, listed
 from ..storage.commits import TRAIN
-from ..storage.sources.listing import list_collection
 from ..storage.store import Store
 from ..tasks.checking import class_problems, spread_sample, unreadable
 from ..tasks.recalling import pending
+from ..tasks.remembered import list_as_before
 from .types import Location
 
 _SHOWN = 10
@@ -75,8 +75,10 @@ def check(
     """
     source, store = os.fspath(source), os.fspath(store) if store else None
     found = Store.find(store) if store else None
-    listing = list_collection(
+    previous = found.newest() if found else None
+    listing = list_as_before(
         source,
+        previous,
         split=split,
         labels=os.fspath(labels) if labels else None,
         exclude=[store] if store else [],
@@ -86,7 +88,7 @@ def check(
         str(name): {str(c): int(n) for c, n in rows["label"].value_counts(sort=False).items() if n}
         for name, rows in items.groupby("split", observed=True)
     }
-    to_read = pending(items, next(found.history(), None) if found else None)
+    to_read = pending(items, previous)
     opened = spread_sample(to_read, sample)
     failures = listing.failures + unreadable(opened, listing.kind == "images", len(counts) > 1)
     return Check(

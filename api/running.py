@@ -1,5 +1,6 @@
 """The main job."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
@@ -26,11 +27,13 @@ def run(
     workers: int | None = None,
     verify: bool = False,
     allow_removals: bool = False,
+    clear: Sequence[str] = (),
+    drop_split: Sequence[str] = (),
 ) -> RunSummary:
     """Bring `store` up to date with the collection at `source`.
 
-    The options are those of `typica run`. A model, precision, head or hierarchy that is left out
-    stays as the store has it.
+    The options are those of `typica run`. A model, precision, head, label table or hierarchy that
+    is left out stays as the store has it, and `clear` names those of the last three to reset.
     """
     options, start = dict(locals()), perf_counter()
     # The server and the cluster start in other processes while this one imports and lists.

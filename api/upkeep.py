@@ -1,11 +1,15 @@
 """What a store holds, whether it is whole, and freeing what it no longer needs."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from typing import Any
 
+from ..errors import DamagedStoreError
+from ..phrases import listed
 from ..storage.health import find_damage, stored_bytes
 from ..storage.pruning import GRACE_HOURS, Pruned, prune_store
+from ..storage.settings import Settings
 from ..storage.store import FORMAT, Store
 from ..vision.identity import Identity
 from .types import Location
@@ -29,6 +33,10 @@ class Status:
     bytes: int
     whole: bool
     problems: list[str]
+    #: Where each split came from.
+    sources: dict[str, str]
+    #: The options that later runs keep: `head`, `labels` (by split), `hierarchy` and `zeroshot`.
+    settings: dict[str, Any]
 
     def lines(self) -> list[str]:
         splits = ", ".join(f"{name} {count:,}" for name, count in self.splits.items())
@@ -36,7 +44,7 @@ class Status:
             f"Commit   {self.commit} of {self.time}",
             f"Images   {self.images:,} in {self.classes:,} classes ({splits})",
             f"Failed   {self.failed:,}",
-            *["Also     a zero-shot model"] * self.zeroshot,
+            *self._setting_lines(),
         ]
         return [
             f"Store    {self.store} (format {self.format})",
@@ -47,11 +55,35 @@ class Status:
             *self.problems[:10],
         ]
 
+    def _setting_lines(self) -> Iterator[str]:
+        for title, by_split in {"Source": self.sources, "Labels": self.settings["labels"]}.items():
+            for url in dict.fromkeys(by_split.values()):
+                splits = ", ".join(split for split in by_split if by_split[split] == url)
+                yield f"{title:8} {url} ({splits})"
+        head = self.settings["head"]
+        yield f"Head     {head if isinstance(head, str) else f'its own, of {len(head):,} classes'}"
+        if options := self.settings["zeroshot"]:
+            shown = (
+                options | {"unseen": listed(options["unseen"], 12)}
+                if "unseen" in options
+                else options
+            )
+            named = "; ".join(f"{name} {value}" for name, value in shown.items())
+            state = "a zero-shot model" if self.zeroshot else "zero-shot settings, but no model"
+            yield f"Also     {state} ({named})"
+            yield f"Groups   from {self.settings['hierarchy']}"
+
 
 def status(store: Location, *, verify: bool = False) -> Status:
-    """Whole means that no file of the latest commit is missing. `verify` also reads them all."""
+    """Whole means that no file of the latest commit is missing or empty. `verify` reads them."""
     opened = Store.open(os.fspath(store))
-    commit, problems = find_damage(opened, verify)
+    commit, settings, problems = None, Settings(), []
+    try:
+        if commit := opened.newest():
+            problems += find_damage(opened, commit, verify)
+        settings = Settings.of(commit)
+    except DamagedStoreError as error:
+        problems = problems or [str(error)]
     return Status(
         store=opened.url,
         format=FORMAT,
@@ -68,12 +100,14 @@ def status(store: Location, *, verify: bool = False) -> Status:
         bytes=stored_bytes(opened),
         whole=not problems,
         problems=problems,
+        sources={name: split.source for name, split in commit.splits.items()} if commit else {},
+        settings=settings.options(),
     )
 
 
 def prune(store: Location, *, grace_hours: float = GRACE_HOURS) -> Pruned:
-    """Delete what neither the last two commits nor a run in progress needs.
+    """Delete what neither the last two commits nor an unfinished run needs.
 
-    An unfinished run counts as in progress until it has written nothing for `grace_hours`.
+    The work of an unfinished run is kept until it has written nothing for `grace_hours`.
     """
-    return prune_store(Store.open(os.fspath(store)), timedelta(hours=grace_hours))
+    return prune_store(Store.open(os.fspath(store)), grace_hours)

@@ -39,7 +39,7 @@ _job_options = shared_options(
     click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster."),
     click.option("--workers", type=click.IntRange(min=1), help="Local one-core workers to start."),
     click.option("--verify", is_flag=True, help="Check every chunk, and rebuild what is lost."),
-    click.option("--allow-removals", is_flag=True, help="Go on if most stored images are gone."),
+    click.option("--allow-removals", is_flag=True, help="Go on if most of a split is gone."),
 )
 
 
@@ -54,6 +54,15 @@ def demo(folder: str, as_json: bool) -> None:
 
 @click.command()
 @_job_options
+@click.option(
+    "--clear",
+    type=click.Choice(["head", "labels", "hierarchy"]),
+    multiple=True,
+    help="Reset an option that the store remembers. Repeat for more.",
+)
+@click.option(
+    "--drop-split", metavar="NAME", multiple=True, help="Remove a split from another source."
+)
 @json_option
 def run(as_json: bool, **options: Any) -> None:
     """Describe SOURCE: prototypes, typicality, wrong labels and signatures."""

@@ -25,7 +25,7 @@ def status(store: str, verify: bool, as_json: bool) -> None:
     type=click.FloatRange(min=0),
     default=24.0,
     show_default=True,
-    help="How long an unfinished run may be silent and still count as running.",
+    help="How long the work of an unfinished run is kept after its last write.",
 )
 @json_option
 def prune(store: str, grace_hours: float, as_json: bool) -> None:

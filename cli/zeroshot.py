@@ -53,15 +53,32 @@ def zeroshot() -> None:
     metavar="FILE",
     help="More such classes, one a line.",
 )
-@click.option("--seed", default=0, show_default=True, help="For the forest, pLSA and calibration.")
-def fit(store: str, as_json: bool, method: Any, unseen_list: Any, **options: Any) -> None:
+@click.option("--seed", type=int, help="For the forest, pLSA and calibration.  [default: 0]")
+@click.option(
+    "--clear",
+    metavar="OPTION",
+    multiple=True,
+    help="Reset an option that the store remembers, such as unseen. Repeat for more.",
+)
+def fit(store: str, as_json: bool, unseen_list: Any, **options: Any) -> None:
     """Fit a zero-shot model, which later runs keep up to date.
 
-    A class in the hierarchy that has no training images is unseen.
+    A class in the hierarchy that has no training images is unseen. An option that is left out
+    stays as the store has it.
     """
     options["unseen"] += tuple(line.strip() for line in unseen_list or () if line.strip())
-    result = api.zeroshot_fit(store, method=method or "prototypes", **options)
+    result = api.zeroshot_fit(store, **options)
     show(result, result.lines(), as_json)
+
+
+@zeroshot.command()
+@click.argument("store")
+@json_option
+def remove(store: str, as_json: bool) -> None:
+    """Remove the zero-shot model, with its hierarchy and settings."""
+    result = api.zeroshot_remove(store)
+    line = "Removed the zero-shot model." if result.removed else f"{store} has no zero-shot model."
+    show(result, [line], as_json)
 
 
 @zeroshot.command()

@@ -1,16 +1,19 @@
 """The collection as it is now, set against the store's last commit."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from ..errors import DamagedStoreError, Failure, TypicaError
+from ..errors import DamagedStoreError, Failure, RefusedError
 from ..storage.commits import TRAIN, Commit
 from ..storage.sources.listing import Listing
 from ..storage.store import Store
 from ..tasks import guards
 from ..tasks.recalling import recall, stored_table
 from .stages import stage
+from .survey import Survey
 
 _LOST = "its features were lost to damage: run typica on its source again"
 
@@ -36,54 +39,70 @@ class Comparison:
         train = self.carried.get(TRAIN, table[table["split"] == TRAIN])
         return sorted(set(train["label"].unique()) - {""})
 
-    def failures(self, problems: dict[int, str]) -> list[Failure]:
-        """All that failed. Raises if the failures, or the removals, are too many to go on."""
+    def failures(self, problems: dict[int, str]) -> tuple[list[Failure], dict[str, Any]]:
+        """What failed in this run, and the commit's record of all splits' failures.
+
+        Raises if the failures, or the removals, are too many to go on.
+        """
         rows = self.table.loc[sorted(problems), ["split", "path"]]
         several = self.table["split"].nunique() > 1
         unread = [
-            Failure(f"{split}/{path}" if several else path, problems[place])
+            (Failure(f"{split}/{path}" if several else path, problems[place]), (split, path))
             for place, split, path in rows.itertuples()
         ]
+        unlisted = [(f, self.listing.places.get(f.path, ("", ""))) for f in self.listing.failures]
+        lost = [(f, f.path.split("/", 1)) for f in self.lost]
+        found = sorted([*unlisted, *unread, *lost], key=lambda pair: pair[0].path)
         described = self.described()
         if described.empty or not (TRAIN in self.carried or (described["split"] == TRAIN).any()):
-            raise TypicaError(
+            first = (unread or found)[0][0]
+            raise RefusedError(
                 f"No {'' if described.empty else 'training '}image of {self.source} can be used "
-                f"({unread[0].path}: {unread[0].reason}): check that the source is whole."
+                f"({first.path}: {first.reason}): check that the source is whole."
             )
         if self.stored is not None and not self.allow_removals:
             guards.refuse_mass_removal(self.stored, described)
-        return sorted([*self.listing.failures, *unread, *self.lost], key=lambda f: f.path)
 
-    def differs(self, failures: list[Failure]) -> bool:
-        """Whether a new commit would say anything that the last does not."""
-        if self.previous is None or self.stored is None:
+        earlier = self.previous.summary["failures"] if self.previous else []
+        entries = [entry for entry in earlier if entry.get("split") in self.carried]
+        entries += [
+            {"path": failure.path, "reason": failure.reason, "split": split, "image": path}
+            for failure, (split, path) in found
+        ]
+        entries.sort(key=lambda entry: (entry["path"], entry["split"]))
+        return [failure for failure, _ in found], {"failed": len(entries), "failures": entries}
+
+    def differs(self, summary: dict[str, Any]) -> bool:
+        """Whether a new commit, with this record of failures, would say anything new."""
+        if self.previous is None or self.stored is None or self.previous.summary != summary:
             return True
-        if self.previous.summary["failures"] != [asdict(failure) for failure in failures]:
+        replaced = (s for name, s in self.previous.splits.items() if name not in self.carried)
+        if any(split.source != self.source for split in replaced):
             return True
         return not self.table["same"].sum() == len(self.described()) == len(self.stored)
 
 
 @stage("Compare")
 def compare_with_store(
-    store: Store, listing: Listing, source: str, split: str | None, verify: bool, removals: bool
+    store: Store, found: Survey, one: bool, dropped: Sequence[str], verify: bool, removals: bool
 ) -> Comparison:
-    previous, items = next(store.history(), None), listing.items
-    kept = guards.carried_splits(previous, set(items["split"].unique()), source, split is not None)
-    splits = previous.splits if previous else {}
-    replaced = sum(stored.rows for name, stored in splits.items() if name not in kept)
-    if not removals:
-        guards.refuse_loss(replaced - len(items), replaced)
-
+    """Find what the store knows of each image. `one` says that the run is for one split only."""
+    previous, items = found.previous, found.listing.items
+    listed = set(items["split"].unique())
+    kept = guards.carried_splits(previous, listed, found.source, one, dropped)
     live = store.packs.names()
     tables, carried, lost = [], {}, []
-    for name, stored in splits.items():
+    for name, stored in previous.splits.items() if previous else ():
+        if name in dropped:
+            continue
         try:
             table = stored_table(stored)
         except DamagedStoreError:
             if not verify:
                 raise
             # A listed split is known again by its content. One from elsewhere cannot be.
-            lost += [Failure(f"{name}/", _LOST)] * (name in kept)
+            if name in kept:
+                lost.append(Failure(f"{name}/", _LOST))
             continue
         if name not in kept:
             tables.append(table)
@@ -96,4 +115,6 @@ def compare_with_store(
         raise DamagedStoreError("The split train is damaged: run --verify on its own source first.")
     known = pd.concat(tables, ignore_index=True) if tables else None
     table = recall(items, known, live)
-    return Comparison(source, listing, previous, table, known, carried, lost, removals)
+    if known is not None and not removals:
+        guards.refuse_mass_removal(known, table)
+    return Comparison(found.source, found.listing, previous, table, known, carried, lost, removals)

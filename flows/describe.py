@@ -1,26 +1,34 @@
 """The main flow: from a collection to a commit that describes it."""
 
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from time import perf_counter
+from typing import Any
 
 from prefect import flow
 
+from ..errors import DamagedStoreError, TypicaError
+from ..storage.arrays import Group
+from ..storage.commits import Commit
+from ..storage.health import require_whole
+from ..storage.store import Store, until_committed
 from ..storage.urls import absolute
 from ..tasks.heads import pretrained_head
 from ..vision.identity import Device, Precision
 from .artifacts import publish
-from .cluster import connect
-from .comparison import compare_with_store
-from .extraction import extract_features
+from .cluster import connect, connection
+from .comparison import Comparison, compare_with_store
+from .extraction import Extraction, extract_features
 from .fanout import spread_listing
 from .gathering import gather_splits
 from .models import claim_store
+from .parameters import RunOption
 from .scoring import score_collection
-from .settings import settle
+from .settings import Plan, settle, without_zeroshot
 from .stages import timed
 from .summary import RunSummary
-from .survey import survey
-from .tally import summarise
+from .survey import Survey, survey
+from .tally import Outcome, summarise
 from .upkeep import verify_store
 
 
@@ -40,6 +48,8 @@ def describe(
     workers: int | None = None,
     verify: bool = False,
     allow_removals: bool = False,
+    clear: list[RunOption] | None = None,
+    drop_split: list[str] | None = None,
 ) -> RunSummary:
     """Bring a store up to date with a collection: features, prototypes, scores and signatures.
 
@@ -50,7 +60,8 @@ def describe(
             store's own, which for a new store is DINOv2-small.
         weights: A file of your own weights for the model.
         precision: auto is the fastest faithful engine, float32 the exact reference.
-        head: auto, fitted, or a file that lists the classes of the network's own head.
+        head: auto, fitted, or a file that lists the classes of the network's own head. This, the
+            labels and the hierarchy stay as the store has them if they are left empty.
         split: The one split to read, or the name for a source that has none.
         labels: A table of paths and labels, or ImageNet's devkit.
         hierarchy: A table of classes and groups, for classes that have no training images.
@@ -58,35 +69,73 @@ def describe(
         scheduler: The address of a Dask scheduler. Empty starts a local cluster.
         workers: Processes in the local cluster. Empty uses all the cores.
         verify: Read every chunk of the store, and rebuild what is damaged.
-        allow_removals: Go on even if over half of the stored images are gone.
+        allow_removals: Go on even if over half of a split's stored images are gone.
+        clear: Options that the store remembers, to set back to their defaults.
+        drop_split: Splits from other sources, to remove from the store.
     """
     parameters = dict(locals())
-    start, source = perf_counter(), absolute(source)
-    with timed() as timings, connect(scheduler, source, device=device, workers=workers) as link:
-        found = survey(parameters, spread_listing)
-        link.require_device()
-        target = claim_store(store, found)
-        link.require_reach(target.url)
-        notes = [*found.listing.notes, *(verify_store(target) if verify else [])]
-        state = compare_with_store(target, found.listing, source, split, verify, allow_removals)
-        settings = settle(state, found, head, verify)
-        notes += settings.notes
+    start = perf_counter()
+    surveys: list[Survey] = []
+    extractions: list[Extraction] = []
 
-        with target.running() as run:
-            extraction = extract_features(target, run, state, settings.head)
-            failures = state.failures(extraction.problems)
-            commit = state.previous
-            if not commit or verify or settings.changed or state.differs(failures):
-                draft = gather_splits(target, run, state)
-                own_head = pretrained_head(target, draft.classes, settings.head)
-                notes += score_collection(draft, own_head)
-                if settings.zeroshot:
-                    from .zeroshot import fit_zeroshot  # Most runs need not import it.
+    def attempt() -> Outcome:
+        # The source is listed anew too, or the slower of two runs would undo what the other saw.
+        surveys[:] = [survey(parameters, spread_listing, again=bool(surveys))]
+        return _update(parameters, surveys[0], extractions)
 
-                    notes += fit_zeroshot(draft, settings.zeroshot, run.child("zeroshot"))
-                    draft = replace(draft, zeroshot=run.child("zeroshot"))
-                record = {"failed": len(failures), "failures": [asdict(f) for f in failures]}
-                commit = target.commit(replace(draft, settings=settings.record, summary=record))
-    summary = summarise(target, commit, state, extraction, failures, notes, timings, start)
+    with timed() as timings, connect(scheduler, absolute(source), device=device, workers=workers):
+        outcome = until_committed(attempt)
+    summary = summarise(outcome, extractions, timings, start)
     publish(summary)
     return summary
+
+
+def _update(parameters: Mapping[str, Any], found: Survey, extractions: list[Extraction]) -> Outcome:
+    """Build on the commit that the survey found. `extractions` holds earlier attempts' work."""
+    previous, verify, notes = found.previous, parameters["verify"], list(found.listing.notes)
+    connection().require_device()
+    # Nothing is written to a new store until the guards that need no features have passed.
+    store = found.store or Store(absolute(parameters["store"]), found.choice.identity)
+    with store.building_on(previous):
+        if found.store and verify:
+            connection().require_reach(store.url)
+            notes += verify_store(store)
+        elif previous:
+            require_whole(store, previous)
+        one, dropped = parameters["split"] is not None, parameters["drop_split"] or ()
+        state = compare_with_store(store, found, one, dropped, verify, parameters["allow_removals"])
+        plan = settle(state, found, parameters)
+        notes += plan.notes
+        if not found.store and store.identity.weights != "untrained":
+            pretrained_head(store, state.classes(state.table), plan.settings.head)
+
+        store = claim_store(store.url, found)
+        connection().require_reach(store.url)
+        with store.running() as run:
+            extraction = extract_features(store, run, state, plan.settings.head, extractions)
+            extractions.append(extraction)
+            store.require_latest(previous)
+            failures, summary = state.failures(extraction.problems)
+            if previous and not (verify or plan.changed or state.differs(summary)):
+                return Outcome(store, previous, state, failures, notes)
+            draft = _compute(store, run, state, plan, notes)
+            draft = replace(draft, settings=plan.settings.to_record(), summary=summary)
+            return Outcome(store, store.commit(draft, after=previous), state, failures, notes)
+
+
+def _compute(store: Store, run: Group, state: Comparison, plan: Plan, notes: list[str]) -> Commit:
+    """Everything after the features. Returns the draft of a commit, and adds to `notes`."""
+    draft = gather_splits(store, run, state)
+    notes += score_collection(draft, pretrained_head(store, draft.classes, plan.settings.head))
+    if not (plan.zeroshot and plan.settings.zeroshot):
+        return draft
+    from .zeroshot import fit_zeroshot  # Most runs need not import it.
+
+    try:
+        notes += fit_zeroshot(draft, plan.settings.zeroshot, run.child("zeroshot"))
+    except TypicaError as error:
+        if plan.new_hierarchy or isinstance(error, DamagedStoreError):
+            raise
+        notes.append(without_zeroshot(error))
+        return draft
+    return replace(draft, zeroshot=run.child("zeroshot"))

@@ -20,7 +20,7 @@ from ..tasks.extraction import Packed, extract_job
 from ..tasks.heads import pretrained_head
 from ..tasks.models import Seat
 from ..tasks.planning import Job, job_sizes, plan_jobs
-from ..tasks.recalling import DIGEST, digest_bytes, digest_columns
+from ..tasks.recalling import DIGEST, digest_bytes, digest_columns, recall_also
 from .cluster import connection
 from .comparison import Comparison
 from .fanout import cluster, submit_visibly
@@ -130,9 +130,16 @@ class Extraction:
 
 @stage("Features")
 def extract_features(
-    store: Store, run: Group, state: Comparison, own_head: str | list[str]
+    store: Store,
+    run: Group,
+    state: Comparison,
+    own_head: str | list[str],
+    earlier: Sequence[Extraction],
 ) -> Extraction:
+    """Give every readable image its features. Files that an `earlier` attempt read are not read."""
     table, extraction = state.table, Extraction(store, run, state.table)
+    if earlier:
+        recall_also(table, earlier[-1].table, store.packs.names())
     classes = state.classes(table)
     head = pretrained_head(store, classes, own_head)
     pilot = guards.pilot_rows(table, classes) if head else table.index[:0]

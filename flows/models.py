@@ -11,6 +11,7 @@ from .survey import Survey
 
 
 def claim_store(url: str, found: Survey) -> Store:
+    """Open the store, or make it. Call this only after every guard that needs no features."""
     choice = found.choice
     if not found.store:
         if choice.identity.library == "lenet" and "weights" not in choice.identity.frozen:

@@ -1,52 +1,129 @@
-"""The choices that a store remembers, so that a nightly run need not repeat them."""
+"""The settings of one run: what it was given, and otherwise what the store remembers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
-from ..errors import DamagedStoreError
+from ..errors import DamagedStoreError, TypicaError
 from ..methods.hierarchy import Hierarchy
-from ..methods.zeroshot_settings import ZeroShotSettings
-from ..storage.zeroshot import settings_for
+from ..phrases import listed
+from ..storage.commits import TRAIN, Commit
+from ..storage.hierarchy import read_hierarchy
+from ..storage.settings import Settings
+from ..storage.urls import absolute
+from ..tasks.guards import is_gone
 from ..tasks.heads import read_head_option
 from .comparison import Comparison
 from .survey import Survey
 
 
 @dataclass(frozen=True)
-class Settings:
-    head: str | list[str]
-    zeroshot: ZeroShotSettings | None
-    #: What the commit keeps. The zero-shot settings are kept with their model.
-    record: dict[str, Any]
+class Plan:
+    """What a run is to compute."""
+
+    settings: Settings
+    #: Whether the results must be computed again even if no image has changed.
     changed: bool
-    notes: list[str] = field(default_factory=list)
+    #: Whether to fit a zero-shot model, and whether this run asked for it with a new hierarchy.
+    zeroshot: bool
+    new_hierarchy: bool
+    notes: list[str]
 
 
-def settle(state: Comparison, found: Survey, head: str | None, verify: bool) -> Settings:
-    """What is not given stays as the last commit has it."""
-    before = state.previous.settings if state.previous else {}
-    fitted, notes = state.previous.zeroshot if state.previous else None, []
+def settle(state: Comparison, found: Survey, parameters: Mapping[str, Any]) -> Plan:
+    """Each option stays as the last commit has it, unless it is given or cleared."""
+    previous, notes, cleared = state.previous, [], parameters["clear"] or ()
     try:
-        stored = settings_for(None, fitted)
+        before = Settings.of(previous)
     except DamagedStoreError:
-        if not verify:
+        if not (previous and parameters["verify"]):
             raise
-        fitted = stored = None
-        notes = ["The zero-shot settings were lost to damage: repeat `typica zeroshot fit`."]
-    # A group/class tree gives the hierarchy when it is new or changed, and never overrules a file.
+        before = Settings.of(replace(previous, zeroshot=None))
+        notes.append("The zero-shot settings were lost to damage: repeat `typica zeroshot fit`.")
+    if not parameters["labels"] and "labels" not in cleared:
+        _refuse_forgotten_table(state, before)
+
+    head = "auto" if "head" in cleared else before.head
+    labels = {name: url for name, url in before.labels.items() if name in state.carried}
+    settings = replace(
+        before.reading(*state.listing.tables.values()),
+        typica=version("typica"),
+        head=read_head_option(parameters["head"]) if parameters["head"] else head,
+        labels=labels | state.listing.tables,
+        tree=_tree(state, before, whole=parameters["split"] is None),
+    )
+    if "hierarchy" in cleared:
+        zeroshot = settings.zeroshot if settings.tree else None
+        settings = replace(settings, hierarchy=None, use_tree=True, zeroshot=zeroshot)
+    if found.hierarchy:
+        settings = settings.with_hierarchy(found.hierarchy, absolute(parameters["hierarchy"]))
+    elif settings.tree and settings.use_tree and not settings.hierarchy:
+        settings = settings.with_hierarchy(Hierarchy(settings.tree), None)
+
+    new = found.hierarchy not in (None, before.zeroshot and before.zeroshot.hierarchy)
+    fit = settings.zeroshot is not None
+    try:
+        if settings.zeroshot:
+            splits = [*state.table["split"].unique(), *state.carried]
+            settings.zeroshot.check(state.classes(state.table), splits, strict=new)
+    except TypicaError as error:
+        if new:
+            raise
+        fit = False
+        notes.append(without_zeroshot(error))
+    changed = settings != before or fit != bool(previous and previous.zeroshot)
+    if previous:
+        changed |= any(name in previous.splits for name in parameters["drop_split"] or ())
+        notes += _split_notes(state, previous, parameters["drop_split"] or ())
+    return Plan(settings, changed, fit, new, notes)
+
+
+def without_zeroshot(error: TypicaError) -> str:
+    """The note of a run that goes on although the remembered zero-shot model cannot be fitted."""
+    return f"No zero-shot model was fitted, but its settings are kept. {error}"
+
+
+def _tree(state: Comparison, before: Settings, whole: bool) -> Mapping[str, list[str]] | None:
+    """A run that sees only a part of the collection sees only a part of its tree."""
     tree = state.listing.groups
-    given = found.hierarchy or (Hierarchy(tree) if tree and tree != before.get("tree") else None)
-    zeroshot = settings_for(given, fitted)
-    if zeroshot:
-        splits = [*state.table["split"].unique(), *state.carried]
-        zeroshot.check(state.classes(state.table), splits)
-    own_head = read_head_option(head) if head else before.get("head", "auto")
-    record = {
-        "typica": version("typica"),
-        "source": state.source,
-        "head": own_head,
-        "tree": tree or before.get("tree"),
-        "inputs": sorted({*before.get("inputs", ()), *found.inputs}),
-    }
-    return Settings(own_head, zeroshot, record, record != before or zeroshot != stored, notes)
+    if not tree:
+        return before.tree
+    return tree if whole and TRAIN not in state.carried else {**(before.tree or {}), **tree}
+
+
+def _split_notes(state: Comparison, previous: Commit, dropped: list[str]) -> list[str]:
+    notes = [
+        f"There is no split {name} to drop." for name in dropped if name not in previous.splits
+    ]
+    for name in state.carried:
+        if name != TRAIN and is_gone(source := previous.splits[name].source):
+            notes.append(
+                f"The split {name} is kept, though its source {source} is gone: "
+                f"--drop-split {name} removes it."
+            )
+    return notes
+
+
+def _refuse_forgotten_table(state: Comparison, before: Settings) -> None:
+    """typica 0.1 recorded which tables it had read, but not whether one gave a split its labels."""
+    if state.stored is None or not before.inputs:
+        return
+    unknown = state.stored[~state.stored["split"].isin(list(before.labels))]
+    if unknown.empty:
+        return
+    keys = ["split", "path"]
+    pairs = state.table[[*keys, "label"]].astype("str").merge(unknown[[*keys, "label"]], on=keys)
+    undone = (pairs["label_x"] != pairs["label_y"]).sum()
+    if undone and (tables := [url for url in before.inputs if not _is_hierarchy(url)]):
+        raise TypicaError(
+            f"This run would change {undone:,} labels that may have come from {listed(tables)}: "
+            "give the table once more with --labels, or add --clear labels to do without it."
+        )
+
+
+def _is_hierarchy(url: str) -> bool:
+    try:
+        return "://" not in url and bool(read_hierarchy(url))
+    except TypicaError:
+        return False

@@ -2,54 +2,80 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from ..errors import TypicaError
 from ..methods.hierarchy import Hierarchy
-from ..storage.commits import RESERVED
+from ..storage.commits import RESERVED, Commit
 from ..storage.hierarchy import read_hierarchy
-from ..storage.sources.listing import Listing, list_collection
+from ..storage.sources.listing import Listing
 from ..storage.sources.spreading import Spread, here
 from ..storage.store import Store, require_writable
 from ..storage.urls import absolute, is_local, resolve
 from ..tasks.choosing import Choice, choose_model
+from ..tasks.remembered import list_as_before
+from .parameters import RUN_OPTIONS, cleared_options
 
 
 @dataclass(frozen=True)
 class Survey:
+    source: str
     listing: Listing
-    #: None if there is none yet.
+    #: None if there is none yet, or if this run is free to give it another model.
     store: Store | None
+    #: The commit that the run builds on.
+    previous: Commit | None
     choice: Choice
     hierarchy: Hierarchy | None
-    #: The tables that the options name, which no output may replace.
-    inputs: list[str]
 
 
 _ahead: ContextVar[Survey | None] = ContextVar("survey", default=None)
 
 
-def survey(parameters: Mapping[str, Any], spread: Spread = here) -> Survey:
-    """Look at the parameters of `describe`. Refuses bad input, and changes nothing."""
-    if ahead := _ahead.get():
+def survey(parameters: Mapping[str, Any], spread: Spread = here, again: bool = False) -> Survey:
+    """Look at the parameters of `describe`. Refuses bad input, and changes nothing.
+
+    A survey that was made ahead is used, unless the caller is looking `again`.
+    """
+    if (ahead := _ahead.get()) and not again:
         return ahead
-    source, store, split, labels = (parameters[n] for n in ("source", "store", "split", "labels"))
+    source, url, split, labels = (parameters[n] for n in ("source", "store", "split", "labels"))
     if split is not None and (not re.fullmatch(r"\w[\w.-]{0,63}", split) or split in RESERVED):
         raise TypicaError(
             f"A split cannot be called {split!r}: use letters, digits, '.', '-' and '_', "
             f"and none of {', '.join(RESERVED)}."
         )
-    found = Store.find(store)
+    cleared = cleared_options(parameters, RUN_OPTIONS)
+    store = Store.find(url)
+    previous = store.newest(skip_damaged=parameters["verify"]) if store else None
     hierarchy = read_hierarchy(parameters["hierarchy"]) if parameters["hierarchy"] else None
-    require_writable(store)
-    spread = here if is_near(parameters) else spread
-    listing = list_collection(source, split=split, labels=labels, exclude=[store], spread=spread)
-    model = (parameters[name] for name in ("model", "weights", "precision"))
-    inputs = [absolute(url) for url in (labels, parameters["hierarchy"]) if url]
-    return Survey(listing, found, choose_model(found, listing, *model), hierarchy, inputs)
+    require_writable(url)
+    listing = list_as_before(
+        source,
+        previous,
+        split=split,
+        labels=labels,
+        clear_labels="labels" in cleared,
+        exclude=[url],
+        spread=here if is_near(parameters) else spread,
+    )
+    model = [parameters[name] for name in ("model", "weights", "precision")]
+    if store and store.only_refused() and not _worth_resuming(store, listing, model):
+        store = None
+    choice = choose_model(store, listing, *model)
+    return Survey(absolute(source), listing, store, previous, choice, hierarchy)
+
+
+def _worth_resuming(store: Store, listing: Listing, model: list[Any]) -> bool:
+    """Whether a refused first run left features to reuse. What it learnt is never kept."""
+    learnt = store.identity.library == "lenet" or store.identity.fidelity == "int8"
+    if store.packs.names() and not learnt:
+        with suppress(TypicaError):
+            return bool(choose_model(store, listing, *model))
+    return False
 
 
 def is_near(parameters: Mapping[str, Any]) -> bool:

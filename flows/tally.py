@@ -1,6 +1,6 @@
 """Counts up a finished run."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from time import perf_counter
 
 from ..errors import DamagedStoreError, Failure
@@ -14,16 +14,23 @@ from .stages import Timing
 from .summary import RunSummary
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """The commit that describes the collection now, and how the run came to it."""
+
+    store: Store
+    commit: Commit
+    state: Comparison
+    failures: list[Failure]
+    notes: list[str]
+
+
 def summarise(
-    store: Store,
-    commit: Commit,
-    state: Comparison,
-    extraction: Extraction,
-    failures: list[Failure],
-    notes: list[str],
-    timings: list[Timing],
-    start: float,
+    outcome: Outcome, extractions: list[Extraction], timings: list[Timing], start: float
 ) -> RunSummary:
+    store, commit, state, failures = outcome.store, outcome.commit, outcome.state, outcome.failures
+    extracted = sum(extraction.extracted for extraction in extractions)
+    engine_notes = sorted({note for extraction in extractions for note in extraction.notes})
     try:
         changes = changes_between(state.previous, commit).lines() if state.previous else []
     except DamagedStoreError:
@@ -35,15 +42,15 @@ def summarise(
         images=commit.images,
         classes=len(commit.classes),
         splits={name: split.rows for name, split in commit.splits.items()},
-        extracted=extraction.extracted,
-        reused=commit.images - extraction.extracted,
+        extracted=extracted,
+        reused=max(commit.images - extracted, 0),
         failed=len(failures),
         failures=failures,
         ignored=state.listing.ignored,
         to_review=sum(int(split.read("review").sum()) for split in commit.splits.values()),
         changes=changes,
-        notes=[*notes, *sorted(extraction.notes), *_untrained_classes(state, commit)],
-        engines=sorted(extraction.engines),
+        notes=[*outcome.notes, *engine_notes, *_untrained_classes(state, commit)],
+        engines=sorted({engine for extraction in extractions for engine in extraction.engines}),
         timings=[asdict(timing) for timing in timings],
         seconds=perf_counter() - start,
     )

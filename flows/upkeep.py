@@ -1,7 +1,5 @@
 """Looking after a store: verifying its packs, and pruning on a schedule."""
 
-from datetime import timedelta
-
 from prefect import flow, get_run_logger
 
 from ..storage.pruning import GRACE_HOURS, Pruned, prune_store
@@ -27,8 +25,8 @@ def prune(store: str, grace_hours: float = GRACE_HOURS) -> Pruned:
 
     Args:
         store: The store's path or URL.
-        grace_hours: How long an unfinished run may be silent and still count as running.
+        grace_hours: How long the work of an unfinished run is kept after its last write.
     """
-    pruned = prune_store(Store.open(store), timedelta(hours=grace_hours))
+    pruned = prune_store(Store.open(store), grace_hours)
     get_run_logger().info(pruned.line())
     return pruned

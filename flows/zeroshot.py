@@ -12,13 +12,12 @@ from ..methods.calibration import Calibration, Evidence
 from ..methods.embedding import Embedding
 from ..methods.hierarchy import Taxonomy
 from ..methods.zeroshot import ZeroShotModel
-from ..methods.zeroshot_settings import Codebook, Method, ZeroShotSettings
+from ..methods.zeroshot_settings import Codebook, Method, Option, ZeroShotSettings
 from ..report.recognition import Fitted
 from ..storage.arrays import Group
 from ..storage.commits import TRAIN, Commit
 from ..storage.selection import Selection, select, without_labels
-from ..storage.store import Store
-from ..storage.urls import absolute
+from ..storage.store import Store, until_committed
 from ..storage.zeroshot import write_model
 from ..tasks import zeroshot as tasks
 from ..tasks.zeroshot import Fitting
@@ -34,7 +33,7 @@ from .zeroshot_options import fit_settings
 def fit(
     store: str,
     hierarchy: str | None = None,
-    method: Method = "prototypes",
+    method: Method | None = None,
     codebook: Codebook | None = None,
     unseen: list[str] | None = None,
     unlabelled: str | None = None,
@@ -42,33 +41,43 @@ def fit(
     leaves: int | None = None,
     topics: int | None = None,
     iterations: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     scheduler: str | None = None,
+    clear: list[Option] | None = None,
 ) -> Fitted:
     """Fit a model that also recognises classes without training images, and commit it.
 
+    Each setting that is left empty stays as the store has it.
+
     Args:
         store: A store that a run has finished, as a path or URL.
-        hierarchy: A table of classes and groups, or WordNet's edges. Empty keeps the store's.
+        hierarchy: A table of classes and groups, or WordNet's edges.
         method: prototypes is the most accurate, topics the best topic model, paper as published.
-        codebook: The labels that the forest's trees split on. Empty is cofi.
+        codebook: The labels that the forest's trees split on. The default is cofi.
         unseen: Classes to treat as unseen, even if they have training images.
         unlabelled: A split whose images, but never labels, refine the unseen classes.
-        trees: Trees in the forest. This and the next three, if empty, follow the method.
+        trees: Trees in the forest. The defaults of this and the next three follow the method.
         leaves: Leaves of each tree.
         topics: Topics of pLSA.
         iterations: The most iterations of EM.
         seed: Seeds the forest, pLSA and the classes that calibration holds out.
         scheduler: The address of a Dask scheduler. Empty starts a local cluster.
+        clear: Settings that the store remembers, to set back to their defaults.
     """
-    opened, commit, settings = fit_settings(dict(locals()))
-    with connect(scheduler, opened.url), opened.running() as run:
-        target = run.child("zeroshot")
-        model, notes = _fit_commit(commit, settings, target)
-        inputs = {*commit.settings.get("inputs", ()), *([absolute(hierarchy)] if hierarchy else ())}
-        record = {**commit.settings, "inputs": sorted(inputs)}
-        opened.commit(replace(commit, zeroshot=target, settings=record), after=commit)
-    fitted = Fitted.of(model, notes)
+    parameters = dict(locals())
+
+    def attempt() -> Fitted:
+        opened, commit, settings = fit_settings(parameters)
+        assert settings.zeroshot
+        with opened.building_on(commit), opened.running() as run:
+            target = run.child("zeroshot")
+            fitted = Fitted.of(*_fit_commit(commit, settings.zeroshot, target))
+            draft = replace(commit, zeroshot=target, settings=settings.to_record())
+            opened.commit(draft, after=commit)
+        return fitted
+
+    with connect(scheduler, Store.open(store).url):
+        fitted = until_committed(attempt)
     if watched():
         story = "\n".join(f"- {literal(line)}" for line in fitted.lines())
         create_markdown_artifact(story, "zero-shot-model", "The zero-shot model")

@@ -1,20 +1,23 @@
 """Checks the options of the zero-shot flows. It is light, so it can run before they are loaded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import TypicaError
-from ..methods.zeroshot_settings import ZeroShotSettings
+from ..methods.hierarchy import Hierarchy
+from ..methods.zeroshot_settings import OPTIONS, ZeroShotSettings
 from ..storage.commits import TRAIN, Commit, Split
+from ..storage.health import require_whole
 from ..storage.hierarchy import read_hierarchy
 from ..storage.outputs import require_not_input
 from ..storage.selection import labelled_splits
+from ..storage.settings import Settings
 from ..storage.store import Store, require_writable
-from ..storage.zeroshot import settings_for
+from ..storage.urls import absolute
+from .parameters import cleared_options
 
 MAX_TRIALS = 1_000
-_SETTINGS = [field.name for field in fields(ZeroShotSettings) if field.name != "hierarchy"]
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,28 @@ class EvaluationPlan:
     trials: list[tuple[int, int]]
 
 
-def fit_settings(options: Mapping[str, Any]) -> tuple[Store, Commit, ZeroShotSettings]:
+def fit_settings(options: Mapping[str, Any]) -> tuple[Store, Commit, Settings]:
+    """The commit to build on, and its settings with what `options` give or clear."""
+    cleared = cleared_options(options, OPTIONS)
     store = Store.open(options["store"])
     require_writable(store.url)
     commit = store.latest()
-    settings = _changed(ZeroShotSettings(_settings(commit, options).hierarchy), options)
-    settings.check(commit.classes, list(commit.splits))
-    return store, commit, settings
+    with store.building_on(commit):
+        require_whole(store, commit)
+    settings, zeroshot, new = _settings(commit, options.get("hierarchy"))
+    defaults = ZeroShotSettings(zeroshot.hierarchy)
+    changes = {name: getattr(defaults, name) for name in cleared} | _given(options)
+    zeroshot = replace(zeroshot, **changes)
+    try:
+        zeroshot.check(commit.classes, list(commit.splits), strict=new)
+    except TypicaError as error:
+        kept = [f"--{name}" for name in zeroshot.options().keys() - changes.keys() - {"method"}]
+        if not kept:
+            raise
+        raise TypicaError(
+            f"{error} The store remembers {', '.join(sorted(kept))}, which --clear resets."
+        ) from error
+    return store, commit, replace(settings, zeroshot=zeroshot)
 
 
 def plan_evaluation(options: Mapping[str, Any]) -> EvaluationPlan:
@@ -44,10 +62,10 @@ def plan_evaluation(options: Mapping[str, Any]) -> EvaluationPlan:
         require_not_input(f"{options['pictures']}/confusion.png", commit)
     named = [commit.split(options["split"])] if options["split"] else labelled_splits(commit)
     split = next(iter(named), commit.splits[TRAIN])
-    refits = any(options.get(name) is not None for name in ("hierarchy", "seeds", *_SETTINGS))
+    refits = any(options.get(name) is not None for name in ("hierarchy", "seeds", *OPTIONS))
     held_out = options["held_out"] or ([1] if refits or split.name == TRAIN else [])
     if not held_out:
-        return EvaluationPlan(store, commit, _settings(commit, {}), split, [])
+        return EvaluationPlan(store, commit, _settings(commit, None)[1], split, [])
 
     if store.identity.library == "lenet":
         raise TypicaError(
@@ -61,26 +79,30 @@ def plan_evaluation(options: Mapping[str, Any]) -> EvaluationPlan:
             f"give no negative numbers, and from 1 to {MAX_TRIALS:,} trials in all."
         )
     require_writable(store.url)
-    settings = _settings(commit, options)
+    _, settings, new = _settings(commit, options["hierarchy"])
     if options["method"] not in (None, settings.method):
         settings = ZeroShotSettings(settings.hierarchy)
-    settings = _changed(replace(settings, unseen=()), options)
-    settings.check(commit.classes, list(commit.splits))
+    settings = replace(settings, unseen=(), **_given(options))
+    settings.check(commit.classes, list(commit.splits), strict=new)
     trials = [(q, seed) for q in dict.fromkeys(held_out) for seed in range(first, first + seeds)]
     return EvaluationPlan(store, commit, settings, split, trials)
 
 
-def _settings(commit: Commit, options: Mapping[str, Any]) -> ZeroShotSettings:
-    url = options.get("hierarchy")
-    settings = settings_for(read_hierarchy(url) if url else None, commit.zeroshot)
-    if not settings:
+def _settings(commit: Commit, url: str | None) -> tuple[Settings, ZeroShotSettings, bool]:
+    """A commit's settings with the hierarchy at `url`, their zero-shot part, and if it is new."""
+    settings = before = Settings.of(commit)
+    if url:
+        settings = before.with_hierarchy(read_hierarchy(url), absolute(url))
+    elif before.tree and not before.zeroshot:
+        settings = before.with_hierarchy(Hierarchy(before.tree), None)
+    if not settings.zeroshot:
         raise TypicaError(
             f"{commit.store} has no zero-shot model yet: name a table of classes and groups with "
             "--hierarchy FILE."
         )
-    return settings
+    known = before.zeroshot.hierarchy if before.zeroshot else None
+    return settings, settings.zeroshot, bool(url) and settings.zeroshot.hierarchy != known
 
 
-def _changed(settings: ZeroShotSettings, options: Mapping[str, Any]) -> ZeroShotSettings:
-    given = {name: options.get(name) for name in _SETTINGS}
-    return replace(settings, **{name: value for name, value in given.items() if value is not None})
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name in OPTIONS if (value := options.get(name)) not in (None, [])}

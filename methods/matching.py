@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,11 +17,13 @@ _NAMED = 12
 
 
 def match(
-    hierarchy: Hierarchy, trained: Sequence[str], hidden: Collection[str] = ()
+    hierarchy: Hierarchy, trained: Sequence[str], hidden: Collection[str] = (), strict: bool = True
 ) -> tuple[Taxonomy, list[str]]:
     """The taxonomy for a collection with training images of `trained`, and notes for its user.
 
-    The `hidden` classes are unseen even if they have training images.
+    The `hidden` classes are unseen even if they have training images. If `strict`, a name that
+    looks like a misspelt class is refused. Otherwise it gets a note, since a hierarchy that was
+    right when it was given stays right when the collection gains a class with a similar name.
     """
     notes: list[str] = []
     spelling = _spellings(hierarchy, trained, hidden)
@@ -36,7 +38,12 @@ def match(
     if hierarchy.nested:
         groups = cut_into_groups(groups, seen, sorted(hidden))
     unseen = sorted(set(groups) - set(seen))
-    _refuse_mistakes(groups, like, trained, seen)
+    _refuse_sizes(groups, trained, seen)
+    for doubt in _misspellings(groups, trained):
+        if strict:
+            raise TypicaError(doubt)
+        notes.append(doubt)
+    _refuse_strangers(groups, like, trained, seen)
 
     if loners := [name for name in seen if not groups.get(name)]:
         notes.append(
@@ -79,24 +86,33 @@ def _taxonomy(
     return Taxonomy(tuple(classes), len(seen), membership, likeness)
 
 
-def _refuse_mistakes(
+def _refuse_sizes(
+    groups: Mapping[str, Sequence[str]], trained: Sequence[str], seen: Sequence[str]
+) -> None:
+    if len(seen) < 2:
+        raise TypicaError(f"Zero-shot needs two seen classes, not {len(seen)}: train on more.")
+    names = {group for some in groups.values() for group in some}
+    if max(len({*groups, *trained}), len(names)) > MAX_CLASSES:
+        raise TypicaError(f"Zero-shot takes up to {MAX_CLASSES:,} classes and groups: use fewer.")
+
+
+def _misspellings(groups: Mapping[str, Sequence[str]], trained: Sequence[str]) -> Iterator[str]:
+    unlisted = [name for name in trained if name not in groups]
+    for name in sorted(set(groups) - set(trained)):
+        if meant := _misspelt(name, unlisted):
+            yield (
+                f"The hierarchy's {name!r} looks like a misspelling of the class {meant!r}, which "
+                f"it lacks: correct it, or add a row for {meant!r} if they are different classes."
+            )
+
+
+def _refuse_strangers(
     groups: Mapping[str, Sequence[str]],
     like: Mapping[str, Sequence[str]],
     trained: Sequence[str],
     seen: Sequence[str],
 ) -> None:
     known = {*groups, *trained}
-    if len(seen) < 2:
-        raise TypicaError(f"Zero-shot needs two seen classes, not {len(seen)}: train on more.")
-    if max(len(known), len({group for some in groups.values() for group in some})) > MAX_CLASSES:
-        raise TypicaError(f"Zero-shot takes up to {MAX_CLASSES:,} classes and groups: use fewer.")
-    unlisted = [name for name in trained if name not in groups]
-    for name in sorted(known - set(trained)):
-        if meant := _misspelt(name, unlisted):
-            raise TypicaError(
-                f"The hierarchy's {name!r} looks like a misspelling of the class {meant!r}, which "
-                f"it lacks: correct it, or add a row for {meant!r} if they are different classes."
-            )
     if not set(groups) & set(seen) and not like:
         raise TypicaError(
             f"The hierarchy names none of the training classes ({listed(seen)}): "

@@ -12,6 +12,11 @@ from .matching import match
 Method = Literal["prototypes", "topics", "paper"]
 Codebook = Literal["coarse", "fine", "jcofi", "cofi"]
 
+Option = Literal[
+    "method", "codebook", "unseen", "unlabelled", "trees", "leaves", "topics", "iterations", "seed"
+]
+OPTIONS: tuple[Option, ...] = get_args(Option)
+
 MAX_TOPICS = 1_024
 #: Words times topics: each worker holds a few float32 arrays of this size.
 MAX_PARAMETERS = 2**25
@@ -60,14 +65,22 @@ class ZeroShotSettings:
             if (value := getattr(self, name)) is not None and not least <= value <= most:
                 raise TypicaError(f"--{name} is {value}: choose from {least} to {most:,}.")
         if self.unlabelled and self.method == "paper":
-            raise TypicaError("--method paper cannot learn from --unlabelled: choose another.")
+            raise TypicaError(
+                "--method paper cannot learn from --unlabelled: choose another method, "
+                "or add --clear unlabelled."
+            )
 
-    def check(self, classes: Sequence[str], splits: Sequence[str]) -> tuple[Taxonomy, list[str]]:
-        """Match the settings to a collection. Returns the model's classes and notes, or raises."""
+    def check(
+        self, classes: Sequence[str], splits: Sequence[str], strict: bool = False
+    ) -> tuple[Taxonomy, list[str]]:
+        """Match the settings to a collection. Returns the model's classes and notes, or raises.
+
+        `strict` is for a hierarchy that is new: see `match`.
+        """
         if self.unlabelled and self.unlabelled not in splits:
             name = self.unlabelled
             raise TypicaError(f"--unlabelled {name!r} is not a split here{hint(name, splits)}")
-        taxonomy, notes = match(self.hierarchy, classes, self.unseen)
+        taxonomy, notes = match(self.hierarchy, classes, self.unseen, strict)
         recipe = self.recipe(taxonomy.seen)
         if self.method == "prototypes":
             if self.codebook or self.trees or self.leaves or self.topics or self.iterations:
@@ -88,6 +101,11 @@ class ZeroShotSettings:
             self.topics or (10 if paper else min(seen, MAX_TOPICS)),
             self.iterations or (100 if paper else 5),
         )
+
+    def options(self) -> dict[str, Any]:
+        """The method, and each other option of `zeroshot fit` that is not at its default."""
+        given = {name: value for name in OPTIONS if (value := getattr(self, name))}
+        return given | ({"unseen": list(self.unseen)} if self.unseen else {})
 
     def to_record(self) -> dict[str, Any]:
         return asdict(self)

@@ -37,7 +37,7 @@ class Images:
 
 @dataclass(frozen=True)
 class Changes:
-    """`since` is the earlier commit's number. Only `removed` holds rows of that commit."""
+    """`since` is the earlier commit's number. `removed` and `unreadable` hold its rows."""
 
     since: int | None
     new: Images = Images()
@@ -51,6 +51,8 @@ class Changes:
     removed_classes: tuple[str, ...] = ()
     #: Class to the shift of its mean as a share of its spread, the largest first.
     drifted: dict[str, float] = field(default_factory=dict)
+    #: Images whose file is still there, but has failed.
+    unreadable: Images = Images()
 
     def lines(self) -> list[str]:
         """The changes as plain sentences."""
@@ -62,6 +64,7 @@ class Changes:
             "Moved": self.moved,
             "Relabelled": self.relabelled,
             "Removed": self.removed,
+            "Now unreadable": self.unreadable,
             "New outliers": self.outliers,
         }
         drifted = [f"{name} by {shift:.0%} of its spread" for name, shift in self.drifted.items()]
@@ -93,6 +96,8 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
     before, after = _Rows.of(previous), _Rows.of(current)
     # Each row pairs at most once: first in place, then by content elsewhere, then by place alone.
     kept = _pair(before, after, before.place ^ before.content, after.place ^ after.content)
+    unreadable = before.unpaired[np.isin(before.place[before.unpaired], _failed_places(current))]
+    before.unpaired = np.setdiff1d(before.unpaired, unreadable)
     moved = _pair(before, after, before.content, after.content)
     edited = _pair(before, after, before.place, after.place)[1]
     old, now = np.hstack([kept, moved])
@@ -113,6 +118,7 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
         new_classes=tuple(sorted(set(current.classes) - set(previous.classes))),
         removed_classes=tuple(sorted(set(previous.classes) - set(current.classes))),
         drifted=_drift(previous, current),
+        unreadable=_images(previous, unreadable),
     )
 
 
@@ -135,6 +141,13 @@ class _Rows:
             labels.append(_text_hashes(split, "label", split.bounds[-1]))
         columns = map(np.concatenate, (places, contents, labels))
         return cls(*columns, unpaired=np.arange(commit.images))
+
+
+def _failed_places(commit: Commit) -> np.ndarray:
+    """The places of a commit's failed images, hashed as in `_Rows`."""
+    failed = [entry for entry in commit.summary.get("failures", ()) if "image" in entry]
+    paths, splits = ([entry[key] for entry in failed] for key in ("image", "split"))
+    return _hashes(paths) * _ODD + _hashes(splits)
 
 
 def _hashes(texts: list[str]) -> np.ndarray:

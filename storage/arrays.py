@@ -1,8 +1,10 @@
 """Zarr groups and arrays with named dimensions, checksums and no silent gaps."""
 
+import json
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,7 +20,7 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from ..errors import DamagedStoreError
-from .records import REPAIR, writing
+from .records import REPAIR, write_bytes, writing
 from .urls import is_local, options_for, resolve
 
 Rows = slice | np.ndarray
@@ -99,10 +101,25 @@ class Group:
         return fs.exists(f"{path}/{name}/zarr.json")
 
     def files(self) -> Counter[str]:
-        """The number of files in each array at or below this group, by its relative name."""
+        """The number of files in each array at or below this group, by its relative name.
+
+        An empty file, such as a power cut can leave, does not count.
+        """
         fs, path = resolve(self.url)
-        keys = (key.removeprefix(f"{path}/").rpartition("/") for key in fs.find(path))
+        found: Any = fs.find(path, detail=True)
+        whole = (key.removeprefix(f"{path}/") for key, info in found.items() if info["size"])
+        keys = (key.rpartition("/") for key in whole)
         return Counter(folder for folder, _, name in keys if folder and _KEY.fullmatch(name))
+
+    def files_needed(self, name: str) -> int:
+        """The number of files that the metadata of an array, or of a group, calls for."""
+        fs, path = resolve(self.url)
+        with _checked(f"{self.url}/{name}"):
+            metadata = json.loads(fs.cat_file(f"{path}/{name}/zarr.json"))
+            if metadata["node_type"] == "group":
+                return 1
+            chunk = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+            return 1 + math.prod(map(math.ceil, np.divide(metadata["shape"], chunk)))
 
     def create(
         self,
@@ -151,6 +168,20 @@ class Group:
         self.create(name, values.shape, values.dtype, dims, chunk_rows)
         _open.cache_clear()  # A stage that is run again may put the same name with another shape.
         self.write(name, 0, values)
+
+    def erase(self, name: str, ranges: Iterable[slice]) -> None:
+        """Set some rows to zero. Each chunk is replaced whole and durably, so the rest is safe."""
+        array, values, changed = self._array(name), self.read(name), set()
+        size = array.chunks[0]
+        for rows in ranges:
+            values[rows] = 0
+            changed.update(range(rows.start // size, math.ceil(rows.stop / size)))
+        encoded: dict[str, Any] = {}
+        copy = zarr.from_array(encoded, data=array, write_data=False)
+        copy.with_config({"write_empty_chunks": True})[:] = values
+        for index in sorted(changed):
+            key = array.metadata.encode_chunk_key((index, *[0] * (array.ndim - 1)))
+            write_bytes(f"{self.url}/{name}/{key}", encoded[key].to_bytes())
 
     def read(self, name: str, rows: Rows = ALL) -> np.ndarray:
         """Return a slice of rows, or the rows at some indices, in the order given."""

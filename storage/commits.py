@@ -73,6 +73,11 @@ class Commit:
     time: str = ""
 
     @property
+    def name(self) -> str:
+        """The stem of its record in `commits/`."""
+        return f"{self.number:08}-{self.id}"
+
+    @property
     def images(self) -> int:
         return sum(split.rows for split in self.splits.values())
 
@@ -89,16 +94,15 @@ class Commit:
         groups = [split.group for split in self.splits.values()]
         return [*groups, self.model, *([self.zeroshot] if self.zeroshot else [])]
 
+    def relative(self, group: Group) -> str:
+        """A group's name within the store, which holds when the store is moved or copied."""
+        return group.url.removeprefix(f"{self.store}/")
+
     def to_record(self) -> dict[str, Any]:
-        """Groups are named relative to the store, so that it can be moved or copied."""
-
-        def relative(group: Group) -> str:
-            return group.url.removeprefix(f"{self.store}/")
-
         record = vars(self) | {
-            "splits": [vars(s) | {"group": relative(s.group)} for s in self.splits.values()],
-            "model": relative(self.model),
-            "zeroshot": self.zeroshot and relative(self.zeroshot),
+            "splits": [vars(s) | {"group": self.relative(s.group)} for s in self.splits.values()],
+            "model": self.relative(self.model),
+            "zeroshot": self.zeroshot and self.relative(self.zeroshot),
         }
         del record["store"]
         return record

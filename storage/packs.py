@@ -7,7 +7,16 @@ import numpy as np
 
 from ..errors import DamagedStoreError
 from .arrays import Group
-from .records import REPAIR, live_records, mark_damaged, new_id, read_records, write_record
+from .records import (
+    REPAIR,
+    list_names,
+    live_records,
+    make_durable,
+    mark_damaged,
+    new_id,
+    read_records,
+    write_record,
+)
 
 DIGEST_BYTES = 16
 # Small chunks, because a split takes a few rows from each of many packs.
@@ -36,11 +45,12 @@ class Packs:
             pack.put("thumbnails", np.frombuffer(jpegs, np.uint8), ("byte",), _CHUNK_BYTES)
             pack.put("thumbnail_ends", np.cumsum([len(t) for t in thumbnails]), ("image",))
         record = {"model": self.model, "digests": b"".join(digests).hex(), "made_by": made_by}
+        make_durable(self.url, [pack.url])
         write_record(f"{self.url}/{name}.json", record | {"files": pack.files()})
         return name
 
     def names(self) -> list[str]:
-        return live_records(self.url)
+        return live_records(list_names(self.url))
 
     def digests(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each pack's name and the digests of its rows, shape (rows, 16)."""
@@ -58,6 +68,7 @@ class Packs:
         return features
 
     def thumbnails(self, packs: np.ndarray, rows: np.ndarray) -> list[bytes]:
+        """A JPEG for each row, or b"" where `prune` has erased it."""
         thumbnails = [b""] * len(rows)
         for pack, places in self._by_pack(packs):
             edges = np.append(0, pack.read("thumbnail_ends"))
@@ -65,8 +76,19 @@ class Packs:
             first = starts.min()
             jpegs = pack.read("thumbnails", slice(first, stops.max()))
             for place, start, stop in zip(places, starts - first, stops - first, strict=True):
-                thumbnails[place] = jpegs[start:stop].tobytes()
+                if jpegs[start:stop].any():
+                    thumbnails[place] = jpegs[start:stop].tobytes()
         return thumbnails
+
+    def erase_thumbnails(self, name: str, rows: np.ndarray) -> None:
+        """Blank some rows' thumbnails, and their digests, so that no run reuses those rows."""
+        (record,) = read_records(self.url, [f"{name}.json"])
+        pack = self._group(name)
+        edges = np.append(0, pack.read("thumbnail_ends"))
+        pack.erase("thumbnails", map(slice, edges[rows], edges[rows + 1]))
+        digests = np.frombuffer(bytearray.fromhex(record["digests"]), np.uint8)
+        digests.reshape(-1, DIGEST_BYTES)[rows] = 0
+        write_record(f"{self.url}/{name}.json", record | {"digests": digests.tobytes().hex()})
 
     def check(self, name: str) -> None:
         """Read all of a pack, and raise DamagedStoreError unless it is whole."""

@@ -1,11 +1,14 @@
 """Small files that are written whole or not at all. Writing one last is what makes data count."""
 
+import errno
 import json
 import os
 import secrets
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,19 +35,74 @@ def writing(url: str) -> Iterator[None]:
         ) from error
 
 
-def write_bytes(url: str, data: bytes) -> None:
+def write_bytes(url: str, data: bytes, *, exclusive: bool = False) -> bool:
+    """Write a file whole and durably, and return whether it was written.
+
+    With `exclusive` an existing file is left alone, so that of two writers exactly one succeeds.
+    """
     fs, path = resolve(url)
     with writing(url):
         if not is_local(fs):
-            fs.pipe_file(path, data)  # An object store shows an object only once it is whole.
-            return
-        partial = Path(f"{path}.{new_id()}{PARTIAL}")
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+            # An object store shows an object only once it is whole.
+            create = partial(fs.pipe_file, path, data, mode="create")
+            return _publish(create, partial(fs.pipe_file, path, data), url, exclusive)
+        draft = Path(f"{path}.{new_id()}{PARTIAL}")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(data)
+            _sync(draft)
+            link, rename = partial(os.link, draft, path), partial(draft.replace, path)
+            written = _publish(link, rename, url, exclusive)
+        finally:
+            draft.unlink(missing_ok=True)
+        _sync(draft.parent)
+        return written
+
+
+def _publish(
+    create: Callable[[], object], overwrite: Callable[[], object], url: str, exclusive: bool
+) -> bool:
+    if exclusive:
+        try:
+            create()
+            return True
+        except OSError:
+            # exFAT has no hard links, and some object stores have no conditional writes.
+            fs, path = resolve(url)
+            if fs.exists(path):
+                return False
+    overwrite()
+    return True
+
+
+def make_durable(store: str, folders: Iterable[str]) -> None:
+    """Flush some folders of a local store to its disk, with the folders that lead to them.
+
+    Zarr does not do so, and a power cut could leave empty chunks under a record that counts them.
+    An object store has made an object durable by the time that it acknowledges it.
+    """
+    if not is_local(resolve(store)[0]):
+        return
+    paths = {Path(store).parent}
+    for folder in map(Path, folders):
+        above = (parent for parent in folder.parents if parent.is_relative_to(store))
+        paths |= {folder, *above, *folder.rglob("*")}
+    # A file system writes its journal once for all the requests that wait together.
+    with writing(store), ThreadPoolExecutor(16) as pool:
+        list(pool.map(_sync, paths))
+
+
+def _sync(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Some network file systems cannot sync a folder, and the store's parent may be unreadable.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):
+            raise
 
 
 def read_bytes(url: str) -> bytes:
@@ -57,9 +115,11 @@ def read_bytes(url: str) -> bytes:
     return data
 
 
-def write_record(url: str, record: dict[str, Any]) -> None:
+def write_record(url: str, record: dict[str, Any], *, exclusive: bool = False) -> bool:
+    """Write `record` as JSON with a checksum, in the way of `write_bytes`."""
     plain = json.loads(json.dumps(record))
-    write_bytes(url, json.dumps(plain | {"checksum": _checksum(plain)}, indent=1).encode())
+    data = json.dumps(plain | {"checksum": _checksum(plain)}, indent=1).encode()
+    return write_bytes(url, data, exclusive=exclusive)
 
 
 def _checksum(record: dict[str, Any]) -> int:
@@ -79,7 +139,7 @@ def read_records(folder: str, names: Sequence[str]) -> Iterator[dict[str, Any]]:
             try:
                 record = json.loads(data)
                 whole = record.pop("checksum") == _checksum(record)
-            except (ValueError, KeyError):
+            except (ValueError, KeyError, AttributeError, TypeError):
                 record, whole = {}, False
             if not whole:
                 raise DamagedStoreError(f"{folder}/{name} fails its checksum: {REPAIR}")
@@ -97,9 +157,9 @@ def list_names(folder: str) -> list[str]:
         raise TypicaError(f"Cannot list {folder} ({error}): check your access to it.") from error
 
 
-def live_records(folder: str) -> list[str]:
-    """The sorted stems of the records in a folder, less those that have been marked as damaged."""
-    names = set(list_names(folder))
+def live_records(listing: Iterable[str]) -> list[str]:
+    """The sorted stems of the records among a folder's names, less those marked as damaged."""
+    names = set(listing)
     stems = (name.removesuffix(".json") for name in names if name.endswith(".json"))
     return sorted(stem for stem in stems if f"{stem}.damaged" not in names and stem[0] != ".")
 

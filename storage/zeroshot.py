@@ -1,7 +1,7 @@
 """A commit's zero-shot model and its settings, as arrays and attributes of one group."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from scipy import sparse
 from ..errors import TypicaError
 from ..methods.calibration import Calibration
 from ..methods.embedding import Embedding
-from ..methods.hierarchy import Hierarchy, Taxonomy
+from ..methods.hierarchy import Taxonomy
 from ..methods.zeroshot import ZeroShotModel
 from ..methods.zeroshot_settings import ZeroShotSettings
 from .arrays import Group
@@ -22,14 +22,6 @@ _FOREST = {
     "children": ["node", "side"],
 }
 _CSR = {"data": ["entry"], "indices": ["entry"], "indptr": ["edge"]}
-
-
-def settings_for(hierarchy: Hierarchy | None, stored: Group | None) -> ZeroShotSettings | None:
-    """The `stored` settings, or the defaults, with another hierarchy if one is given."""
-    settings = ZeroShotSettings.from_record(stored.attrs["settings"]) if stored else None
-    if hierarchy is None:
-        return settings
-    return replace(settings, hierarchy=hierarchy) if settings else ZeroShotSettings(hierarchy)
 
 
 def write_model(group: Group, model: ZeroShotModel, notes: Sequence[str]) -> None:

@@ -53,6 +53,14 @@ def recall(items: pd.DataFrame, stored: pd.DataFrame | None, live: Collection[st
     return table
 
 
+def recall_also(table: pd.DataFrame, earlier: pd.DataFrame, live: Collection[str]) -> None:
+    """Fill the gaps of a recalled `table` with what an earlier attempt of the same run has read."""
+    waiting = table[table["row"] < 0].drop(columns=[*DIGEST, "pack", "row", "same"])
+    found = recall(waiting, earlier.astype({"split": "str", "label": "str"}), live)
+    for column in (*DIGEST, "pack", "row"):
+        table.loc[found.index, column] = found[column].array
+
+
 def pending(items: pd.DataFrame, previous: Commit | None) -> pd.DataFrame:
     """The rows of a listing that a run would read. Those that only moved are not extracted."""
     if previous is None:

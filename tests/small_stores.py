@@ -73,7 +73,7 @@ def commit_rows(url, splits, *, thumbnail=None, summary=None):
         bounds = tuple(np.searchsorted(known, np.arange(len(classes) + 1)).tolist())
         made[name] = Split(name, group, len(rows), WIDTH, bounds, chunk_rows)
     commit = Commit(store.url, tuple(classes), made, model, packs=packs, summary=summary or {})
-    return store.commit(commit)
+    return store.commit(commit, after=store.newest())
 
 
 def plain_jpeg(row):

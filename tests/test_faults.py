@@ -83,7 +83,7 @@ def test_a_half_mounted_source_changes_nothing(photos, clean, tmp_path):
         for split in ("train", "val"):
             shutil.rmtree(photos / split / shape)
     before = sorted(store.rglob("*"))
-    with pytest.raises(TypicaError, match=r"32 of the store's 48 images .* --allow-removals"):
+    with pytest.raises(TypicaError, match=r"24 of the 36 stored images of train .*-removals"):
         run(photos, store)
     assert sorted(store.rglob("*")) == before
     assert run(photos, store, allow_removals=True).images == 16
@@ -110,7 +110,7 @@ def test_a_full_disk_at_each_stage_keeps_the_last_commit(photos, clean, tmp_path
     for stage in ("packs/", "/typicality/", "the commit's record"):
         full.write_text(stage)
         with monkeypatch.context() as patch, pytest.raises(TypicaError, match="No space left"):
-            patch.setattr(os, "fsync", refuse)  # in this process, where only records are synced
+            patch.setattr(os, "fsync", refuse)  # in this process, which syncs only the commit
             run(photos, store)
         status = api.status(store, verify=True)
         assert (status.commit, status.images, status.whole) == (1, 47, True)
@@ -171,6 +171,28 @@ def test_two_runs_and_a_prune_at_once(photos, clean, tmp_path, in_background):
     assert slow.result().commit == 2
     api.prune(store)
     assert_same_results(store, clean)
+
+
+def test_the_slower_writer_builds_on_what_was_committed_meanwhile(
+    photos, clean, tmp_path, in_background
+):
+    store, more = shutil.copytree(clean, tmp_path / "out"), tmp_path / "more"
+    draw_shape("cross", 77).save(photos / "train/cross/waits.png")
+    shutil.copytree(photos / "val/circle", more)
+    (tmp_path / "h.csv").write_text("class,group\ncircle,a\ncross,a\nsquare,a\nstar,a")
+    hold = close_gate(photos)
+    slow = in_background(photos, store)
+    held_worker(hold)
+    run(more, store, split="new")
+    api.zeroshot_fit(store, tmp_path / "h.csv", seed=7)
+    draw_shape("circle", 78).save(photos / "val/circle/late.png")
+    run(photos, store, split="val")
+    api.prune(store)
+    hold.unlink()
+    assert (slow.result().commit, slow.result().extracted) == (5, 1)
+    status = api.status(store, verify=True)
+    assert (status.splits, status.whole) == ({"train": 36, "new": 4, "val": 13}, True)
+    assert (status.zeroshot, status.settings["zeroshot"]["seed"]) == (True, 7)
 
 
 def test_a_killed_driver_leaves_no_process_and_loses_only_work_in_flight(photos, clean, tmp_path):

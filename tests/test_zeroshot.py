@@ -46,7 +46,7 @@ def make_store(url, library=PRECOMPUTED, **splits):
         for column, values in columns.items():
             group.put(column, values[order], ["image", column][: values.ndim], 16)
         made[name] = Split(name, group, len(labels), 48, (0,) * (len(classes) + 1), 16)
-    store.commit(Commit(store.url, tuple(classes), made, run.child("model").make()))
+    store.commit(Commit(store.url, tuple(classes), made, run.child("model").make()), after=None)
     return store
 
 

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...errors import Failure, TypicaError
 from ...phrases import listed
+from ..commits import TRAIN
 from ..urls import absolute, resolve
 from . import archives, layout
 from .datasets import list_dataset
@@ -30,6 +31,9 @@ class Listing:
     `items` has a row for each image: `split`, `path` (unique within the split), `label` (empty if
     none), `stamp` (changes whenever the content may have), `sequence` (its position in an array or
     compressed stream, else -1), and the columns by which `read_items` finds it.
+
+    `tables` names the label table that is in force for each split, if any. `places` gives the split
+    and path of each of the `failures` that is an image.
     """
 
     items: pd.DataFrame
@@ -38,6 +42,8 @@ class Listing:
     failures: list[Failure]
     notes: list[str]
     groups: dict[str, list[str]] | None
+    tables: dict[str, str | None]
+    places: dict[str, tuple[str, str]]
 
 
 def list_collection(
@@ -45,6 +51,8 @@ def list_collection(
     *,
     split: str | None = None,
     labels: str | None = None,
+    names: Sequence[str] = (),
+    tables: Mapping[str, str | None] | None = None,
     exclude: Sequence[str] = (),
     spread: Spread = here,
 ) -> Listing:
@@ -53,6 +61,9 @@ def list_collection(
     `split` picks one split of a source that has several, or names a source that has none.
     `labels` is a table of paths and classes, or ImageNet's devkit. `exclude` holds URLs to skip.
     `spread` shares out the folders and tars.
+
+    `names` and `tables` are what a store remembers, and stand in for `split` and `labels`: the
+    splits that this source has given, and each split's label table.
     """
     url, remarks = absolute(source), Remarks()
     try:
@@ -62,17 +73,73 @@ def list_collection(
         raise
     except Exception as error:
         raise _listing_error(source, error) from error
-    items = label_by_table(items, files, labels, split, remarks)
+    found = [layout.storable(name) if name else "" for name in items["split"].unique()]
+    own_name = (split or _own_name(names, source)) if found == [""] else ""
+    wanted = [own_name or split] if own_name or split else found
+    in_force = {} if labels else _tables_in_force(wanted, tables or {})
+    items = _label(items, files, labels, in_force, split, remarks)
     del files
-    items, groups = label_by_folders(_choose_split(items, split, source), source, remarks)
-    items = _without_failures(items, source, remarks)
+    items = _choose_split(items, split, own_name, source)
+    shared = labels or in_force.get(own_name)
+    used_tables = {str(name): shared or in_force.get(name) for name in items["split"].unique()}
+    items, groups = label_by_folders(items, source, remarks)
+    items, places = _without_failures(items, source, remarks)
     kind = _kind(items, source)
     items = items.astype(dict.fromkeys(["split", "label", "origin"], "category"))
     for column in ("split", "label", "origin"):
         used = items[column].cat.remove_unused_categories()
         items[column] = used.cat.reorder_categories(sorted(used.cat.categories))
     items = items[_COLUMNS].sort_values(["split", "origin", "sequence", "path"], ignore_index=True)
-    return Listing(items, kind, dict(remarks.ignored), remarks.failures, remarks.notes, groups)
+    ignored, notes = dict(remarks.ignored), list(dict.fromkeys(remarks.notes))
+    return Listing(items, kind, ignored, remarks.failures, notes, groups, used_tables, places)
+
+
+def _own_name(names: Sequence[str], source: str) -> str:
+    """The name of a source that has no splits: the one that it was last given, or else `train`."""
+    if not names or TRAIN in names:
+        return TRAIN
+    if len(names) > 1:
+        raise TypicaError(f"{source} is stored as the splits {listed(names)}: name one by --split.")
+    return names[0]
+
+
+def _tables_in_force(
+    splits: Sequence[str], remembered: Mapping[str, str | None]
+) -> dict[str, str | None]:
+    """Each split's remembered table. A new split gets the one that all the others share."""
+    known = {remembered[split] for split in splits if split in remembered}
+    shared = known.pop() if len(known) == 1 else None
+    return {split: remembered.get(split, shared) for split in splits}
+
+
+def _label(
+    items: pd.DataFrame,
+    files: pd.DataFrame,
+    given: str | None,
+    remembered: Mapping[str, str | None],
+    split: str | None,
+    remarks: Remarks,
+) -> pd.DataFrame:
+    """Label the items by the `given` table, or else each split by its `remembered` one."""
+    urls = sorted(set(filter(None, remembered.values())))
+    if not urls:
+        return label_by_table(items, files, given, split, remarks)
+    remarks.notes.extend(f"Took the labels from {url}, which the store remembers." for url in urls)
+    try:
+        if len(set(remembered.values())) == 1:
+            return label_by_table(items, files, urls[0], split, remarks)
+        parts = []
+        for name in items["split"].unique():
+            labelled = label_by_table(
+                items, files, remembered[layout.storable(name)], name, remarks
+            )
+            parts.append(labelled[labelled["split"] == name])
+        return pd.concat(parts)
+    except TypicaError as error:
+        raise TypicaError(
+            f"{error} The store remembers that table: --labels names another, "
+            "and --clear labels forgets it."
+        ) from error
 
 
 def _listing_error(source: str, error: Exception) -> Exception:
@@ -155,10 +222,12 @@ def _numbered_twins(items: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
     return items
 
 
-def _choose_split(items: pd.DataFrame, split: str | None, source: str) -> pd.DataFrame:
+def _choose_split(
+    items: pd.DataFrame, split: str | None, own_name: str, source: str
+) -> pd.DataFrame:
     found = sorted(items["split"].unique())
     if found == [""]:
-        return items.assign(split=split or "train")
+        return items.assign(split=own_name)
     names = {name: layout.storable(name) for name in found}
     if len(set(names.values())) < len(names):
         raise TypicaError(f"Splits of {source} are named too alike ({listed(found)}): rename one.")
@@ -171,7 +240,9 @@ def _choose_split(items: pd.DataFrame, split: str | None, source: str) -> pd.Dat
     return items[items["split"] == split]
 
 
-def _without_failures(items: pd.DataFrame, source: str, remarks: Remarks) -> pd.DataFrame:
+def _without_failures(
+    items: pd.DataFrame, source: str, remarks: Remarks
+) -> tuple[pd.DataFrame, dict[str, tuple[str, str]]]:
     sizes = items["size"]
     failed = (items["problem"] != "") | (sizes == 0) | (sizes > MAX_FILE_BYTES)
     too_large = f"larger than the limit of {MAX_FILE_BYTES >> 20} MB"
@@ -185,7 +256,8 @@ def _without_failures(items: pd.DataFrame, source: str, remarks: Remarks) -> pd.
             f"None of the {len(items):,} images in {source} can be read ({first.path}: "
             f"{first.reason}): check that the source is mounted and copied whole."
         )
-    return items[~failed]
+    places = items.loc[failed, ["name", "split", "path"]].to_numpy()
+    return items[~failed], {name: (split, path) for name, split, path in places}
 
 
 def _kind(items: pd.DataFrame, source: str) -> Literal["images", "features"]:
