@@ -118,7 +118,7 @@ def load_network(name: str, weights: Path | None = None, published: bool = False
     if state:
         raise TypicaError(f"The weights do not fit {name} ({problems[0]}): name their own --model.")
     advice = _without_download(name, builders[0] is _from_timm)
-    raise TypicaError(f"Cannot load {name} ({problems[0]}): {advice}.")
+    raise TypicaError(f"Cannot load {name} ({problems[0].partition('. ')[0]}): {advice}.")
 
 
 def _without_download(name: str, is_timm: bool) -> str:
