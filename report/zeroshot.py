@@ -10,7 +10,7 @@ from matplotlib.colors import PowerNorm
 from ..methods.zeroshot import ZeroShotModel
 from ..methods.zeroshot_metrics import Measurement, measure
 from ..storage.commits import Commit
-from ..storage.records import write_bytes
+from ..storage.outputs import replacing
 from ..storage.selection import labelled_splits
 from ..storage.store import Store
 from ..storage.zeroshot import model_group, read_model
@@ -71,7 +71,8 @@ def write_pictures(folder: str, model: ZeroShotModel, found: Measurement) -> lis
     pictures = {"confusion": confusion_picture(model, found), "topics": topics_picture(model)}
     files = {f"{folder.rstrip('/')}/{name}.png": png for name, png in pictures.items()}
     for url, png in files.items():
-        write_bytes(url, png)
+        with replacing(url) as file:
+            file.write(png)
     return list(files)
 
 

@@ -14,7 +14,7 @@ from .arrays import Group
 from .commits import Split
 from .outputs import replacing, staged
 from .table_files import Columns, write_csv, write_parquet
-from .urls import is_local, resolve
+from .urls import holds_arrays, is_local, move, resolve
 
 COLUMNS = (
     "path",
@@ -85,10 +85,11 @@ def _fixed_dtype(split: Split, name: str) -> np.dtype:
 
 
 def _write_zarr(split: Split, url: str) -> None:
+    if not holds_arrays(url):
+        raise TypicaError(f"{url} cannot hold Zarr arrays: name a .npz file, a disk or a bucket.")
     fs, path = resolve(url)
     with staged(url) as (_, draft), staged(url) as (_, earlier):
         _require_free(url)
-        fs.makedirs(draft, exist_ok=True)
         group = Group(draft if is_local(fs) else fs.unstrip_protocol(draft))
         group.make({_MARK: 1, "split": split.name})
         for name in (*COLUMNS, *VECTORS):
@@ -102,8 +103,8 @@ def _write_zarr(split: Split, url: str) -> None:
             zarr.consolidate_metadata(group.url)
         _require_free(url)
         if fs.exists(path):
-            fs.mv(path, earlier, recursive=True)
-        fs.mv(draft, path, recursive=True)
+            move(fs, path, earlier)
+        move(fs, draft, path)
 
 
 def _require_free(url: str) -> None:

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from ..errors import TypicaError
 from ..methods.hierarchy import Hierarchy
-from .records import read_bytes
-from .urls import resolve
+from .inputs import read_input
 
 _EDGE = re.compile(r"(n\d{8})\s+(n\d{8})")
 _ALIASES = {
@@ -16,16 +15,15 @@ _ALIASES = {
 
 
 def read_hierarchy(url: str) -> Hierarchy:
-    fs, path = resolve(url)
-    start = bytes(fs.cat_file(path, 0, 64)) if fs.isfile(path) else b""  # pyright: ignore[reportArgumentType]
-    edges = _EDGE.match(start.decode("utf-8-sig", "replace").lstrip())
-    return _read_edges(url) if edges else _read_groups(url)
+    data = read_input(url)
+    edges = _EDGE.match(data[:64].decode("utf-8-sig", "replace").lstrip())
+    return _read_edges(data, url) if edges else _read_groups(data, url)
 
 
-def _read_groups(url: str) -> Hierarchy:
-    from .tables import read_table  # pandas is slow to import
+def _read_groups(data: bytes, url: str) -> Hierarchy:
+    from .tables import parse_table  # pandas is slow to import
 
-    table = read_table(url, ["class", "group"], ["like"], _ALIASES)
+    table = parse_table(data, url, ["class", "group"], ["like"], _ALIASES)
     for line in table.index[table["class"] == ""]:
         raise TypicaError(f"Line {line} of {url} has no class: name one, or remove the line.")
     if table.empty:
@@ -39,9 +37,9 @@ def _read_groups(url: str) -> Hierarchy:
     )
 
 
-def _read_edges(url: str) -> Hierarchy:
+def _read_edges(data: bytes, url: str) -> Hierarchy:
     pairs = []
-    for number, line in enumerate(read_bytes(url).decode("utf-8-sig", "replace").splitlines(), 1):
+    for number, line in enumerate(data.decode("utf-8-sig", "replace").splitlines(), 1):
         if edge := _EDGE.fullmatch(line.strip()):
             pairs.append((edge[2], edge[1]))
         elif line.strip():

@@ -6,15 +6,16 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.parquet as pq
 
 from ..errors import TypicaError
-from .urls import resolve
+from .inputs import most_expanded, read_input
 
-MAX_TABLE_BYTES = 2**30
 _HEADER_WITHIN = 50  # rows
 
 Aliases = Mapping[str, Sequence[str]]
@@ -28,17 +29,7 @@ def read_table(
     An empty cell is "", as is all of an `optional` column that the table lacks. `aliases` gives
     a column's other names, best first. Case, spaces and punctuation in the header do not matter.
     """
-    fs, path = resolve(url)
-    try:
-        with fs.open(path, "rb", compression="gzip" if path.endswith(".gz") else None) as file:
-            data = bytes(file.read(MAX_TABLE_BYTES + 1))  # pyright: ignore[reportArgumentType]
-    except FileNotFoundError as error:
-        raise TypicaError(f"The table {url} does not exist: check the path.") from error
-    except (OSError, EOFError) as error:
-        raise TypicaError(f"The table {url} cannot be read ({error}): name a CSV file.") from error
-    if len(data) > MAX_TABLE_BYTES:
-        raise TypicaError(f"The table {url} is over the limit of 1 GB: drop its other columns.")
-    return parse_table(data, url, columns, optional, aliases)
+    return parse_table(read_input(url), url, columns, optional, aliases)
 
 
 def parse_table(
@@ -84,12 +75,11 @@ def _parse_parquet(
     data: bytes, where: str, names: Aliases, required: Sequence[str]
 ) -> pd.DataFrame:
     try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        header = file.schema_arrow.names
+        header = pq.read_schema(pa.BufferReader(data)).names
         positions = _positions(header, names, where)
         if not set(required) <= set(positions):
             raise _no_header(where, required, ", ".join(header))
-        table = file.read([header[i] for i in positions.values()])
+        table = _read_columns(data, [header[i] for i in positions.values()], where)
         texts = {name: table[header[i]].cast(pa.large_string()) for name, i in positions.items()}
     except (pa.ArrowException, OSError) as error:
         raise TypicaError(
@@ -97,6 +87,31 @@ def _parse_parquet(
         ) from error
     frame = pa.table(texts).to_pandas().fillna("")
     return frame.set_axis(frame.index + 1)
+
+
+def _read_columns(data: bytes, columns: list[str], where: str) -> pa.Table:
+    """Parquet stores a repeated text once, so a small file can stand for any amount of it."""
+
+    def require_room(size: int) -> None:
+        if size > (most := most_expanded(len(data))):
+            raise TypicaError(f"{where} expands to over {most >> 20:,} MB: save it as CSV.")
+
+    meta = pq.read_metadata(pa.BufferReader(data))
+    groups = map(meta.row_group, range(meta.num_row_groups))
+    chunks = [group.column(i) for group in groups for i in range(meta.num_columns)]
+    wanted = [chunk for chunk in chunks if chunk.path_in_schema in columns]
+    require_room(8 * meta.num_rows + sum(chunk.total_uncompressed_size for chunk in wanted))
+    table = pq.ParquetFile(pa.BufferReader(data), read_dictionary=columns).read(columns)
+    pc: Any = pyarrow.compute  # Its functions are generated on import.
+    require_room(
+        sum(
+            pc.sum(pc.binary_length(part.dictionary).take(part.indices), min_count=0).as_py()
+            for column in table.columns
+            for part in column.chunks
+            if pa.types.is_dictionary(part.type)
+        )
+    )
+    return table
 
 
 def _decode(data: bytes, where: str) -> str:

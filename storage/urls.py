@@ -1,9 +1,9 @@
 """The one place where a user's URL becomes a file system."""
 
-import ftplib
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from itertools import groupby
 from typing import Any
 
@@ -19,23 +19,47 @@ REQUESTS = 64
 
 _KEYS_AT_ONCE = 1000  # S3's limit for one request
 _LOCAL = (None, "file", "local")
-_BUCKETS = ("s3", "s3a", "gs", "gcs")
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
+_WEB = ("http", "https")
+_SSH = ("sftp", "ssh")
+# fsspec's own classes for these hide failures. They are loaded on demand, as they need extras.
+_MENDED = {"ftp": "Ftp", **dict.fromkeys(_SSH, "Sftp"), **dict.fromkeys(_WEB, "Web")}
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "sftp": "sftp", "ssh": "sftp"}
+_EXTRAS |= dict.fromkeys(_WEB, "http")
 _SECRET = re.compile(r"://[^/@]*:[^/]*@|://[^?]*\?.*(signature|sig|token|key)=", re.IGNORECASE)
 
 
 def resolve(url: str) -> tuple[AbstractFileSystem, str]:
     """Return the file system of `url` and the path inside it."""
     _refuse_secret(url)
-    protocol = fsspec.core.split_protocol(url)[0]
+    protocol = _protocol(url)
     if protocol in _LOCAL:
         # Not through url_to_fs, which would read "::" in a folder's name as a chain of protocols.
         local = LocalFileSystem(auto_mkdir=True)
         return local, str(local._strip_protocol(url))
+    with _understanding(url):
+        if protocol not in _MENDED:
+            return fsspec.url_to_fs(url, **options_for(url))
+        name = _MENDED[protocol]
+        kind = getattr(import_module(f".{name.lower()}", __package__), name)
+        options = kind._get_kwargs_from_urls(url)
     try:
-        return fsspec.url_to_fs(url, **options_for(url))
+        fs = kind(**options)
+        if protocol in _SSH:
+            fs.revive()
+    except Exception as error:  # each client has errors of its own
+        raise TypicaError(
+            f"Cannot connect to {url} ({explain(error)}): check the address and the credentials"
+            f"{', and that ssh knows the host' * (protocol in _SSH)}."
+        ) from error
+    return fs, kind._strip_protocol(url)
+
+
+@contextmanager
+def _understanding(url: str) -> Iterator[None]:
+    try:
+        yield
     except ImportError as error:
-        extra = _EXTRAS.get(protocol)
+        extra = _EXTRAS.get(_protocol(url) or "")
         remedy = f"install typica's [{extra}] extra" if extra else str(error)
         raise TypicaError(f"{url} needs a package that is not installed: {remedy}.") from error
     except ValueError as error:
@@ -65,8 +89,28 @@ def serves_threads(fs: AbstractFileSystem) -> bool:
 
 def absolute(url: str) -> str:
     """Return `url` in a form that means the same in every process: local ones become full paths."""
-    fs, path = resolve(url)
-    return path if is_local(fs) else url.rstrip("/")
+    _refuse_secret(url)
+    return resolve(url)[1] if _protocol(url) in _LOCAL else url.rstrip("/")
+
+
+def holds_arrays(url: str) -> bool:
+    """Return whether `url` is on a disk or in an object store, without contacting it."""
+    _refuse_secret(url)
+    protocol = _protocol(url)
+    if protocol is None or protocol in _LOCAL:
+        return True
+    if protocol in _MENDED or "::" in protocol:
+        return False
+    with _understanding(url):
+        return fsspec.get_filesystem_class(protocol).async_impl
+
+
+def require_writing_support(url: str) -> None:
+    """Refuse an output that is on a web server or inside another file, without contacting it."""
+    _refuse_secret(url)
+    protocol = _protocol(url) or ""
+    if protocol in (*_WEB, "zip", "tar") or "::" in protocol:
+        raise TypicaError(f"{url} can only be read: write to a disk, a bucket, FTP or SFTP.")
 
 
 def require_store_support(url: str) -> None:
@@ -83,10 +127,9 @@ def require_store_support(url: str) -> None:
     Raises
     ------
     TypicaError
-        If `url` is on FTP, SFTP or HTTP, in memory, in an archive or on any other file system.
+        If `url` is on FTP, SFTP or HTTP, in memory or in an archive.
     """
-    _refuse_secret(url)
-    if _protocol(url) not in (*_LOCAL, *_BUCKETS):
+    if not holds_arrays(url):
         raise TypicaError(
             f"{url} cannot hold a store: name a folder on a disk, or an s3:// or gs:// URL."
         )
@@ -113,14 +156,8 @@ def delete(fs: AbstractFileSystem, paths: Sequence[str]) -> None:
         _delete_keys(fs, paths)
         return
     for path in paths:
-        with _deleting(fs, path):
-            try:
-                fs.rm_file(path)
-            except FileNotFoundError:
-                pass
-            except ftplib.error_perm:  # FTP has one reply for "missing" and "refused".
-                if fs.exists(path):
-                    raise
+        with _deleting(fs, path), suppress(FileNotFoundError):
+            fs.rm_file(path)
 
 
 def _delete_keys(fs: Any, paths: Sequence[str]) -> None:
@@ -160,9 +197,14 @@ def move(fs: AbstractFileSystem, source: str, target: str) -> None:
     if not fs.async_impl:
         fs.mv(source, target)  # a rename, on a disk, FTP and SFTP
         return
-    files = [path for path in fs.find(source) if f"{path}/".startswith(f"{source}/")]
-    # Two lists are taken as they are.
-    fs.copy(files, [target + path.removeprefix(source) for path in files], on_error="raise")
+    files = sorted(fs.find(source), key=lambda path: path.count("/"))
+    if not files:
+        raise FileNotFoundError(source)
+    # A folder's top files say that it is whole, so they arrive last and leave first.
+    for _, level in groupby(reversed(files), lambda path: path.count("/")):
+        paths = list(level)
+        # Two lists are taken as they are.
+        fs.copy(paths, [target + path.removeprefix(source) for path in paths], on_error="raise")
     delete(fs, files)
 
 
@@ -175,7 +217,8 @@ def _protocol(url: str) -> str | None:
     """For a chain of protocols, such as `zip::s3`, all of it."""
     if url.startswith(("/", "file://", "local://")) or "://" not in url:
         return None
-    return "::".join(link.partition("://")[0] for link in url.split("::"))
+    links = re.sub(r"://\[[^]]*]", "://", url).split("::")  # An IPv6 address holds "::" too.
+    return "::".join(link.partition("://")[0] for link in links)
 
 
 def _refuse_secret(url: str) -> None:

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..errors import TypicaError
-from ..storage.urls import resolve
+from ..storage.urls import explain, resolve
 from ..vision.devices import cuda_devices
 
 
@@ -13,8 +12,8 @@ def worker_problem(urls: Sequence[str], needs_cuda: bool) -> str | None:
         try:
             fs, path = resolve(url)
             fs.info(path)
-        except (OSError, TypicaError) as error:
-            reason = "not found" if isinstance(error, FileNotFoundError) else error
+        except Exception as error:  # each file system has errors of its own
+            reason = "not found" if isinstance(error, FileNotFoundError) else explain(error)
             return f"cannot reach {url} ({reason}): use storage that every worker shares"
     if needs_cuda and not cuda_devices():
         return "offers the GPU resource, but torch finds no GPU there: check its driver"

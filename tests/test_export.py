@@ -94,7 +94,7 @@ def test_a_failed_export_keeps_the_earlier_one_and_leaves_nothing(tmp_path, suff
 def test_export_replaces_neither_a_store_nor_a_folder_nor_the_source(tmp_path):
     commit = make(tmp_path / "store.zarr")
     train = replace(commit.splits["train"], source=str(tmp_path / "source.npz"))
-    Store.open(commit.store).commit(replace(commit, splits={"train": train}))
+    Store.open(commit.store).commit(replace(commit, splits={"train": train}), after=commit)
     api.export(commit.store, tmp_path / "added-to.zarr")
     for name in ("source.npz", "mine.zarr/notes", "mine.csv/notes", "added-to.zarr/notes"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -101,7 +101,8 @@ def test_an_archive_replaced_after_the_listing_shifts_no_label(tmp_path):
     source = save(tmp_path / "a.tar", tar_of(named(["cat/1.jpg", "dog/1.jpg"])))
     before = list_collection(source).items
     save(tmp_path / "a.tar", tar_of(named(["dog/1.jpg", "cat/1.jpg"])))
-    assert all("changed during the run" in failure.reason for failure in read_items(before))
+    with pytest.raises(TypicaError, match="changed during the run"):
+        next(read_items(before))
     assert not set(before["stamp"]) & set(list_collection(source).items["stamp"])
 
 

@@ -1,3 +1,4 @@
+import errno
 import threading
 
 import fsspec
@@ -21,26 +22,41 @@ def remote(tmp_path):
     fs.rm(str(tmp_path), recursive=True)
 
 
-def test_only_failures_that_may_pass_are_retried_and_no_row_shifts(tmp_path, monkeypatch):
+def test_an_error_that_passes_costs_no_image_and_no_row_shifts(tmp_path, monkeypatch):
     items = list_collection(make_tree(tmp_path, NAMES[:4])).items
     (tmp_path / NAMES[2]).unlink()
     attempts, cat_file = [], LocalFileSystem.cat_file
 
     def flaky(self, path, **range_):
         attempts.append(number := int(path[-6:-4]))
-        if number == 1 or attempts == [0]:
+        if attempts == [0]:
             raise TimeoutError("timed out")
+        if number == 1:
+            raise OSError(errno.EIO, "a bad sector")
         return cat_file(self, path, **range_)
 
     monkeypatch.setattr(reading, "PAUSES", (0, 0))
     monkeypatch.setattr(LocalFileSystem, "cat_file", flaky)
     assert list(reading.read_items(items)) == [
         b"cat/00.jpg",
-        Failure("cat/01.jpg", "cannot be read: timed out"),
+        Failure("cat/01.jpg", "cannot be read: a bad sector"),
         Failure("cat/02.jpg", "the file is no longer there"),
         b"cat/03.jpg",
     ]
-    assert attempts == [0, 0, 1, 1, 1, 2, 3]
+    assert attempts == [0, 0, 1, 1, 2, 2, 3]
+
+
+@pytest.mark.parametrize("code", [errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EMFILE])
+def test_an_error_of_the_mount_or_the_machine_fails_no_single_image(tmp_path, monkeypatch, code):
+    items = list_collection(make_tree(tmp_path, NAMES[:4])).items
+
+    def failing(*_, **__):
+        raise OSError(code, errno.errorcode[code])
+
+    monkeypatch.setattr(reading, "PAUSES", (0, 0))
+    monkeypatch.setattr(LocalFileSystem, "cat_file", failing)
+    with pytest.raises(TypicaError, match=errno.errorcode[code]):
+        next(reading.read_items(items))
 
 
 def test_remote_files_are_fetched_side_by_side_and_yielded_in_order(remote, monkeypatch):

@@ -1,6 +1,5 @@
 """MNIST, its relatives and CIFAR, in the files that torchvision downloads and reads."""
 
-import gzip
 import posixpath
 import re
 import tempfile
@@ -13,9 +12,11 @@ import pandas as pd
 from ...errors import TypicaError
 from ...phrases import listed
 from ...vision import datasets
+from ..inputs import gunzip
 from .entries import Origin, Remarks, mix
 from .inventory import inventory
 from .npz import list_rows
+from .outages import changed
 from .reading import read_files
 
 _FILES = (
@@ -45,7 +46,7 @@ def load_pixels(origin: Origin) -> bytes:
     split, stamp = origin.array.split()
     own = _own_files(inventory(origin.url, (), Remarks()), origin.url)
     if mix(*own["stamp"].tolist()) != int(stamp):
-        raise TypicaError(f"{origin.url} changed during the run")
+        raise changed(origin)
     return _load(own, origin.url)[split][0].tobytes()
 
 
@@ -68,7 +69,7 @@ def _load(own: pd.DataFrame, url: str) -> dict[str, tuple[np.ndarray, list[str]]
         target.mkdir(exist_ok=True)
         for name, data in read_files(own).items():
             plain = posixpath.basename(name).removesuffix(".gz").replace(".idx", "-idx")
-            (target / plain).write_bytes(gzip.decompress(data) if name.endswith(".gz") else data)
+            (target / plain).write_bytes(gunzip(data, name) if name.endswith(".gz") else data)
         try:
             if cifar:
                 return datasets.read_cifar(target)

@@ -54,7 +54,8 @@ class Origin:
 
     def current_version(self) -> str | None:
         fs, path = self.locate()
-        return version_of(fs.info(path))
+        info = fs.info(path)
+        return version_of(info) or str(info["size"])
 
     def pack(self) -> str:
         return json.dumps(astuple(self))

@@ -12,8 +12,10 @@ from typing import Any
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
+from ...errors import TypicaError
 from ..urls import is_local, resolve, serves_threads
 from .entries import Entry, Origin, Remarks, mix, printable, stamp_of, tabulate, version_of
+from .outages import require_folder_of
 from .spreading import Spread, side_by_side
 
 CLUTTER = "hidden or system files"
@@ -101,7 +103,9 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
         except OSError as error:
             if child.is_symlink():
                 yield Entry(printable(name), origin, 0, 0, problem="a link to nothing")
-            elif not isinstance(error, FileNotFoundError):  # else deleted a moment ago
+            elif isinstance(error, FileNotFoundError):  # deleted a moment ago
+                require_folder_of(resolve(folder.path)[0], child.path)
+            else:
                 raise
             continue
         if stat.S_ISDIR(status.st_mode):
@@ -117,13 +121,29 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
 def _list_remote(fs: AbstractFileSystem, folder: _Folder) -> list[tuple[str, dict[str, Any]]]:
     """`find` would make one request after another, and on some systems hide their errors."""
     own = f"{folder.path.rstrip('/')}/" if folder.path else ""
-    listing = fs.ls(folder.path, detail=True)
+    listing = [_followed(fs, info) for info in fs.ls(folder.path, detail=True)]
     subfolders = [info["name"] for info in listing if info["type"] == "directory"]
     # A doubled slash in an object's key makes a folder with no name, which `ls` cannot enter.
     if serves_threads(fs) and (own in subfolders or len(subfolders) > _MOST_SUBFOLDERS):
         listing = dict(fs.find(folder.path, detail=True)).values()
     # A console marks a folder with an empty object, whose name is the folder's own.
     return [(name, info) for info in listing if (name := info["name"][len(own) :].rstrip("/"))]
+
+
+def _followed(fs: AbstractFileSystem, info: dict[str, Any]) -> dict[str, Any]:
+    """SFTP lists a link itself, whose size and time do not change with its target."""
+    if info["type"] != "link" or _is_clutter(info["name"].rpartition("/")[2]):
+        return info
+    try:
+        target = fs.info(info["name"])
+    except FileNotFoundError:
+        return info
+    if target["type"] == "directory":
+        raise TypicaError(
+            f"{info['name']} on the server is a link to a folder, which is followed only on a "
+            "disk: mount the source, or put the folder in the link's place."
+        )
+    return target
 
 
 def _remote_entries(

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
+from ...errors import TypicaError
 from ..urls import is_local, resolve
 from . import archives
 from .entries import Entry, Origin, Remarks, mix, stamp_of, tabulate, to_frame, version_of
@@ -27,6 +28,10 @@ def inventory(
     if info["type"] == "directory":
         return to_frame(_open_archives(walk(url, exclude, remarks, spread), url, remarks, spread))
     name = posixpath.basename(root)
+    if info.get("mimetype") == "text/html":
+        raise TypicaError(
+            f"{url} is a web page, and HTTP cannot list a folder: name an archive or a .npz file."
+        )
     stamp = stamp_of(version_of(info))
     if is_local(fs):
         stamp = mix(stamp, int(info["created"] * 1e9))

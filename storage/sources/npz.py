@@ -1,9 +1,11 @@
 """NumPy's .npz files as collections, with the rows of the large array left where they are."""
 
+import io
 import math
 import zipfile
 from dataclasses import replace
 from functools import lru_cache
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -11,9 +13,14 @@ from numpy.lib import format as npy
 from pandas.util import hash_array
 
 from ...errors import TypicaError
+from ..inputs import most_expanded
 from .entries import MAX_FILE_BYTES, Origin, join, mix, printable, table_of, to_frame
 from .streams import DAMAGE, open_stream
 from .zips import zip_data_start
+
+_HEADER_BYTES = 2**14  # NumPy refuses a longer header, but only after reading it
+_BLOCK_BYTES = 4 * 2**20
+_ALWAYS_ROWS = 2**20
 
 
 def list_npz(origin: Origin) -> pd.DataFrame:
@@ -73,14 +80,14 @@ def _list(origin: Origin, where: str) -> pd.DataFrame:
                 "save the array as 'images' or 'features', with 'labels' beside it."
             )
         info = archive.getinfo(f"{key}.npy")
-        with archive.open(info) as member:
-            old = npy.read_magic(member) == (1, 0)
-            header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-            shape, by_columns, dtype = header(member)
-            start = member.tell()
+        with _open(archive, key) as member:
+            shape, by_columns, dtype, start = _header(member)
         _check(where, key, shape, dtype)
         if start + math.prod(shape) * dtype.itemsize > info.file_size:
             raise ValueError(f"'{key}' is smaller than its shape, {shape}")
+        # Each row takes memory in the listing, and real ones never shrink to under a byte.
+        if shape[0] > max(_ALWAYS_ROWS, info.compress_size):
+            raise _too_packed(key, where)
         labels, names = (
             _strings(archive, name, shape[0], where) if name in keys else None
             for name in ("labels", "names")
@@ -104,6 +111,27 @@ def _list(origin: Origin, where: str) -> pd.DataFrame:
     return items.assign(label="" if labels is None else labels.astype("category"))
 
 
+def _open(archive: zipfile.ZipFile, key: str) -> IO[bytes]:
+    """zipfile sets no bound on what other methods expand to, and NumPy writes only these."""
+    info = archive.getinfo(f"{key}.npy")
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"'{key}' is not compressed as NumPy would")
+    return archive.open(info)
+
+
+def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """An array's shape, whether it is stored by columns, its type, and where its values start."""
+    head = io.BytesIO(member.read(_HEADER_BYTES))
+    old = npy.read_magic(head) == (1, 0)
+    return *(npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(head), head.tell()
+
+
+def _too_packed(key: str, where: str) -> TypicaError:
+    return TypicaError(
+        f"'{key}' in {where} expands to far more than the file's size: save it with numpy.savez."
+    )
+
+
 def _check(where: str, key: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if key == "features":
         fits = dtype.kind in "fiub" and len(shape) >= 2 and math.prod(shape[1:]) == shape[1]
@@ -117,21 +145,33 @@ def _check(where: str, key: str, shape: tuple[int, ...], dtype: np.dtype) -> Non
 
 
 def _strings(archive: zipfile.ZipFile, key: str, rows: int, where: str) -> pd.Series:
-    with archive.open(f"{key}.npy") as member:
-        try:
-            values = npy.read_array(member, allow_pickle=False)
-        except ValueError as error:
+    """Read a block at a time, as NumPy pads each text to four bytes a letter of the longest."""
+    room = most_expanded(sum(info.compress_size for info in archive.infolist()))
+    parts = [pd.Series([], dtype="str")]
+    with _open(archive, key) as member:
+        shape, _, dtype, start = _header(member)
+        if dtype.hasobject:
             raise TypicaError(
-                f"'{key}' in {where} cannot be read without running pickled code ({error}): "
+                f"'{key}' in {where} cannot be read without running pickled code: "
                 f"save numpy.asarray({key}, dtype=str)."
-            ) from error
-    if values.size != rows or values.shape[:1] != (rows,):
-        raise TypicaError(
-            f"'{key}' in {where} has shape {values.shape}, but there are {rows} rows: "
-            "give one value for each row."
-        )
-    distinct, places = np.unique(values.ravel(), return_inverse=True)
-    return pd.Series(pd.array([_text(value) for value in distinct.tolist()], "str").take(places))
+            )
+        if math.prod(shape) != rows or shape[:1] != (rows,):
+            raise TypicaError(
+                f"'{key}' in {where} has shape {shape}, but there are {rows} rows: "
+                "give one value for each row."
+            )
+        if not 0 < dtype.itemsize <= _BLOCK_BYTES:
+            raise ValueError(f"each of '{key}' takes {dtype.itemsize:,} bytes")
+        member.seek(start)
+        for first in range(0, rows, step := _BLOCK_BYTES // max(dtype.itemsize, 64)):
+            count = min(step, rows - first)
+            values = np.frombuffer(member.read(count * dtype.itemsize), dtype, count)
+            distinct, places = np.unique(values, return_inverse=True)
+            texts = pd.array([_text(value) for value in distinct.tolist()], "str")
+            parts.append(pd.Series(texts.take(places)))
+            if (room := room - parts[-1].str.len().sum()) < 0:
+                raise _too_packed(key, where)
+    return pd.concat(parts, ignore_index=True)
 
 
 def _text(value: object) -> str:

@@ -15,7 +15,8 @@ from fsspec import AbstractFileSystem
 
 from ...errors import Failure, TypicaError
 from ...phrases import listed
-from ..urls import REQUESTS, serves_threads
+from ..urls import REQUESTS, explain, serves_threads
+from . import outages
 from .entries import MAX_FILE_BYTES, Origin, join, read_bytes
 from .npz import load_by_columns, parse_row
 from .streams import DAMAGE, STREAMED, read_forward
@@ -28,7 +29,6 @@ PAUSES = (0.2, 1.0)  # seconds before each further attempt
 _AHEAD_BYTES = 64 * 2**20
 _REQUEST_BYTES = 4 * 2**20
 _GAP_BYTES = 64 * 2**10  # reading this much in vain is cheaper than another request
-_LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, TypicaError, *DAMAGE)
 
 
 class _Item(NamedTuple):
@@ -39,12 +39,19 @@ class _Item(NamedTuple):
 
 
 @dataclass
-class _Request:
-    """One read: a loose file, or a range that covers neighbours in an archive or array."""
+class _Place:
+    """An origin and its file system, which is replaced when its connection may have dropped."""
 
     origin: Origin
     fs: AbstractFileSystem
     path: str
+
+
+@dataclass
+class _Request:
+    """One read: a loose file, or a range that covers neighbours in an archive or array."""
+
+    place: _Place
     start: int
     stop: int
     items: list[_Item] = field(default_factory=list)
@@ -54,59 +61,92 @@ def read_items(items: pd.DataFrame) -> Iterator[Content]:
     """Yield exactly one value for each row of a listing: file bytes, an array's row, or a Failure.
 
     Rows with a `sequence` are cheap only in that order, within a call and from call to call.
+
+    Parameters
+    ----------
+    items : DataFrame
+        Rows of `Listing.items`.
+
+    Yields
+    ------
+    bytes, ndarray or Failure
+        A Failure stands for a fault of that file or row alone.
+
+    Raises
+    ------
+    TypicaError
+        If the source cannot be reached, or an archive or array is damaged or has changed. This
+        is checked again after the last row, so trust the values only once they are exhausted.
     """
-    fetch = partial(_fetch, unchanged=cache(_check_unchanged))
-    ahead: deque[tuple[Future[list[Content]], int]] = deque()
+    places: dict[str, _Place] = {}
+    ahead: deque[tuple[_Request, Future[bytes | Failure]]] = deque()
+    fetch = partial(_fetch, unchanged=cache(outages.require_unchanged))
+
+    def oldest() -> Iterator[Content]:
+        request, future = ahead.popleft()
+        return _contents(request, future.result())
+
     pool = ThreadPoolExecutor(REQUESTS, thread_name_prefix="typica-read")
     try:
-        for request in _requests(items):
-            in_order = request.origin.access not in ("folder", "range", "zip")
-            direct = in_order or not serves_threads(request.fs)
+        for request in _requests(items, places):
+            in_order = request.place.origin.access not in ("folder", "range", "zip")
+            direct = in_order or not serves_threads(request.place.fs)
             while ahead and (
-                direct or len(ahead) >= 2 * REQUESTS or sum(n for _, n in ahead) > _AHEAD_BYTES
+                direct
+                or len(ahead) >= 2 * REQUESTS
+                or sum(sent.stop - sent.start for sent, _ in ahead) > _AHEAD_BYTES
             ):
-                yield from ahead.popleft()[0].result()
+                yield from oldest()
             if direct:
-                yield from fetch(request)
+                yield from _contents(request, fetch(request))
             else:
-                ahead.append((pool.submit(fetch, request), request.stop - request.start))
+                ahead.append((request, pool.submit(fetch, request)))
         while ahead:
-            yield from ahead.popleft()[0].result()
+            yield from oldest()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    for place in places.values():
+        _insisting(place.origin, partial(outages.require_unchanged, place.origin))
 
 
 def read_files(files: pd.DataFrame) -> dict[str, bytes]:
     """Return the content of a few of a source's files, by name."""
     files, contents = files.sort_values("sequence"), {}
     if (large := files["name"][files["size"] > MAX_FILE_BYTES]).size:
-        raise TypicaError(f"{listed(large)} is too large for a file of that name: replace it.")
+        raise _too_large(listed(large))
     for name, data in zip(files["name"], read_items(files.assign(path=files["name"])), strict=True):
         if isinstance(data, Failure):
             raise TypicaError(f"{name} is needed, but {data.reason}: copy it again.")
         contents[name] = data
+        if sum(map(len, contents.values())) > MAX_FILE_BYTES:
+            raise _too_large(name)
     return contents
 
 
-def _requests(items: pd.DataFrame) -> Iterator[_Request]:
-    @cache
-    def locate(packed: str) -> tuple[Origin, AbstractFileSystem, str]:
-        origin = Origin.unpack(packed)
-        return origin, *origin.locate()
+def _too_large(name: str) -> TypicaError:
+    return TypicaError(f"{name} is too large for a file of that name: replace it.")
 
+
+def _requests(items: pd.DataFrame, places: dict[str, _Place]) -> Iterator[_Request]:
+    """Group rows into reads, and note each origin in `places`."""
+    locate = cache(lambda url: Origin(url).locate())  # One connection serves all of a source.
     request = None
     for packed, *fields in _rows(items):
-        item, (origin, fs, path) = _Item(*fields), locate(packed)
+        if packed not in places:
+            origin = Origin.unpack(packed)
+            fs, root = _insisting(origin, partial(locate, origin.url))
+            places[packed] = _Place(origin, fs, join(root, origin.file))
+        item, place = _Item(*fields), places[packed]
         if not (
             request
-            and request.origin is origin
-            and origin.access != "folder"
+            and request.place is place
+            and place.origin.access != "folder"
             and request.start <= item.offset <= request.stop + _GAP_BYTES
             and item.offset + item.size - request.start <= _REQUEST_BYTES
         ):
             if request:
                 yield request
-            request = _Request(origin, fs, path, item.offset, item.offset)
+            request = _Request(place, item.offset, item.offset)
         request.items.append(item)
         request.stop = max(request.stop, item.offset + item.size)
     if request:
@@ -119,38 +159,58 @@ def _rows(items: pd.DataFrame, step: int = 4096) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(part[name].tolist() for name in ("origin", *_Item._fields)), strict=True)
 
 
-def _check_unchanged(origin: Origin) -> None:
-    """Offsets into a file that has been replaced would give images the labels of others."""
-    if origin.version is not None and origin.current_version() != origin.version:
-        raise TypicaError(f"{join(origin.url, origin.file)} changed during the run")
+def _fetch(request: _Request, unchanged: Callable[[Origin], None]) -> bytes | Failure:
+    place, broken = request.place, False
+
+    def attempt() -> bytes | Failure:
+        nonlocal broken
+        if broken:
+            place.fs = place.origin.locate()[0]
+        broken = True
+        if place.origin.access == "folder":
+            return _read_file(place, request.items[0])
+        unchanged(place.origin)
+        data = _read_range(place, request.start, request.stop)
+        if len(data) != request.stop - request.start:
+            outages.require_unchanged(place.origin)
+            raise EOFError("it ends too early")
+        return data
+
+    return _insisting(place.origin, attempt)
 
 
-def _fetch(request: _Request, unchanged: Callable[[Origin], None]) -> list[Content]:
-    try:
-        _retrying(partial(unchanged, request.origin))
-        data = _retrying(partial(_read, request))
-    except Exception as error:  # each file system has errors of its own
-        return [Failure(item.path, _reason(error)) for item in request.items]
-    if request.origin.access == "folder":
-        return [data]
-    return [_cut(request, data, item) for item in request.items]
-
-
-def _retrying(attempt: Callable[[], T]) -> T:
+def _insisting(origin: Origin, attempt: Callable[[], T]) -> T:
+    """Try a few times, and then give the source up."""
     for pause in PAUSES:
         try:
             return attempt()
-        except _LASTING:
-            raise
-        except Exception:
+        except Exception:  # each file system has errors of its own
             time.sleep(pause)
-    return attempt()
+    try:
+        return attempt()
+    except Exception as error:
+        raise outages.lost(origin, error) from error
 
 
-def _read(request: _Request) -> bytes:
-    origin, start, stop = request.origin, request.start, request.stop
-    if origin.access == "folder":
-        return read_bytes(request.fs, join(request.path, os.fsdecode(request.items[0].member)))
+def _read_file(place: _Place, item: _Item) -> bytes | Failure:
+    """A file has failed only if it does so before and after its folder is seen to answer."""
+    path = join(place.path, os.fsdecode(item.member))
+    try:
+        return read_bytes(place.fs, path)
+    except Exception as error:
+        if not outages.may_be_of_one_file(error, place.fs):
+            raise
+    outages.require_folder_of(place.fs, path)
+    try:
+        return read_bytes(place.fs, path)
+    except Exception as error:
+        if not outages.may_be_of_one_file(error, place.fs):
+            raise
+        return Failure(item.path, _reason(error))
+
+
+def _read_range(place: _Place, start: int, stop: int) -> bytes:
+    origin = place.origin
     if origin.access in STREAMED:
         return read_forward(origin, start, stop)
     if origin.access == "columns":
@@ -159,18 +219,24 @@ def _read(request: _Request) -> bytes:
         from .datasets import load_pixels  # which reads its own files through this module
 
         return load_pixels(origin)[start:stop]
-    return read_bytes(request.fs, request.path, start, stop)
+    return read_bytes(place.fs, place.path, start, stop)
 
 
-def _cut(request: _Request, data: bytes, item: _Item) -> Content:
-    start = item.offset - request.start
-    part = data[start : start + item.size]
-    if len(part) < item.size:
-        return Failure(item.path, "the file that holds it is cut short")
+def _contents(request: _Request, data: bytes | Failure) -> Iterator[Content]:
+    """Members are expanded one at a time, as a small range may hold gigabytes."""
+    if isinstance(data, Failure) or request.place.origin.access == "folder":
+        yield data
+        return
+    for item in request.items:
+        start = item.offset - request.start
+        yield _unpack(request.place.origin, data[start : start + item.size], item)
+
+
+def _unpack(origin: Origin, part: bytes, item: _Item) -> Content:
     try:
-        if request.origin.access == "zip":
+        if origin.access == "zip":
             return unzip(part, item.member)
-        return parse_row(request.origin, part) if request.origin.array else part
+        return parse_row(origin, part) if origin.array else part
     except (ValueError, OSError, NotImplementedError, *DAMAGE) as error:
         return Failure(item.path, _reason(error))
 
@@ -178,5 +244,4 @@ def _cut(request: _Request, data: bytes, item: _Item) -> Content:
 def _reason(error: Exception) -> str:
     if isinstance(error, FileNotFoundError):
         return "the file is no longer there"
-    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return text if isinstance(error, TypicaError | ValueError) else f"cannot be read: {text}"
+    return explain(error) if isinstance(error, ValueError) else f"cannot be read: {explain(error)}"

@@ -8,7 +8,7 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any, NamedTuple
 
 from .entries import Origin
@@ -16,7 +16,19 @@ from .entries import Origin
 DAMAGE = (EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, struct.error)
 BLOCK_BYTES = 8 * 2**20
 
-_DECOMPRESSORS = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+_XZ_BYTES = 160 * 2**20  # xz -9 needs 65 MB
+
+
+def _open_xz(file: IO[bytes]) -> lzma.LZMAFile:
+    """An xz file may ask for a dictionary of 4 GB, and LZMAFile has no option to refuse."""
+    opened: Any = lzma.LZMAFile(file)  # noqa: SIM115
+    reader = opened._buffer.raw
+    reader._decomp_args["memlimit"] = _XZ_BYTES
+    reader._decompressor = lzma.LZMADecompressor(memlimit=_XZ_BYTES)
+    return opened
+
+
+_DECOMPRESSORS = {"gzip": gzip.open, "bz2": bz2.open, "xz": _open_xz}
 STREAMED = (*_DECOMPRESSORS, "deflated")
 _KEPT_OPEN = 4  # more than one, as tasks reach a worker only roughly in order
 
@@ -62,5 +74,6 @@ def read_forward(origin: Origin, start: int, stop: int) -> bytes:
     with _lock:
         _idle.append(kept)
         if len(_idle) > _KEPT_OPEN:
-            _idle.pop(0).closer.close()
+            with suppress(Exception):  # Its connection may have dropped long ago.
+                _idle.pop(0).closer.close()
     return data

@@ -21,6 +21,23 @@ from .entries import (
 )
 from .streams import BLOCK_BYTES, open_stream
 
+_HEADER_BYTES = 2**20  # for one member, with its long name and its extended attributes
+_NAME_LENGTH = 4096
+
+
+class _Rationed:
+    """tarfile reads a header whole, however long it claims to be. This file refuses that."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.seek, self.tell = file, file.seek, file.tell
+        self.left = _HEADER_BYTES
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= self.left:
+            raise tarfile.ReadError("a header is over 1 MB long")
+        self.left -= size
+        return self._file.read(size)
+
 
 class _StrictHeader(tarfile.TarInfo):
     """tarfile takes a damaged or missing header for the archive's end, and loses the rest."""
@@ -33,6 +50,8 @@ class _StrictHeader(tarfile.TarInfo):
             if type(error).__name__ == "EOFHeaderError":  # the true end
                 raise
             raise EOFError(str(error)) from error
+        except (RecursionError, ValueError) as error:
+            raise EOFError("a header is not valid") from error
 
 
 @dataclass(frozen=True)
@@ -64,9 +83,15 @@ def _block_bytes(tar: Tar) -> int:
 
 def _members(file: IO[bytes], tar: Tar, inner: list[Tar]) -> Iterator[tuple[str, tarfile.TarInfo]]:
     """Yield the members of the tar that starts at the file's position."""
-    with tarfile.TarFile(fileobj=file, tarinfo=_StrictHeader) as archive:
+    headers: Any = _Rationed(file)
+    with tarfile.TarFile(fileobj=headers, tarinfo=_StrictHeader) as archive:
         while member := archive.next():
             vars(archive)["members"].clear()  # or it keeps every header it has read
+            # Global headers add up, so they count against every member after them.
+            shared = archive.pax_headers.items()
+            headers.left = _HEADER_BYTES - sum(len(key) + len(value) for key, value in shared)
+            if max(len(member.name), len(member.linkname)) > _NAME_LENGTH:
+                raise tarfile.ReadError(f"a name is over {_NAME_LENGTH:,} characters long")
             name = join(tar.folder, member_name(member.name))
             if tar.folder or not (member.isreg() and re.search(r"(^|/)[^./][^/]*\.tar$", name)):
                 yield name, member

@@ -1,11 +1,12 @@
 """The members of a zip archive, and how to read one from a range of its bytes."""
 
+import bz2
 import contextlib
-import io
+import lzma
 import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
-from typing import Any
 
 from ...errors import TypicaError
 from .entries import (
@@ -19,6 +20,7 @@ from .streams import open_stream
 
 _ZIP_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 _ZIP_MEMBER = struct.Struct("<HIQQ")  # method, CRC, packed size, size
+_LZMA_HEADER = struct.Struct("<4xBI")  # the packed lc, lp and pb, and the dictionary's size
 
 
 def zip_data_start(header: bytes) -> int:
@@ -30,11 +32,33 @@ def zip_data_start(header: bytes) -> int:
 
 def unzip(record: bytes, member: bytes) -> bytes:
     """Return a zip member's content from its header and data, checking its CRC."""
-    info = zipfile.ZipInfo()
-    info.compress_type, info.CRC, info.compress_size, info.file_size = _ZIP_MEMBER.unpack(member)
-    packed: Any = io.BytesIO(record[zip_data_start(record) :])
-    # Asking for the stated size bounds the memory of a member that lies about it.
-    return zipfile.ZipExtFile(packed, "r", info).read(info.file_size)
+    method, crc, packed_size, size = _ZIP_MEMBER.unpack(member)
+    start = zip_data_start(record)
+    data = _expand(record[start : start + packed_size], method, size)
+    if len(data) != size or zlib.crc32(data) != crc:
+        raise zipfile.BadZipFile("the member fails its CRC")
+    return data
+
+
+def _expand(packed: bytes, method: int, size: int) -> bytes:
+    """At most `size` bytes. zipfile expands all of a bzip2 or LZMA member, whatever it states."""
+    match method:
+        case zipfile.ZIP_STORED:
+            return packed
+        case _ if size == 0:  # which zlib would take for "no limit"
+            return b""
+        case zipfile.ZIP_DEFLATED:
+            return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, size)
+        case zipfile.ZIP_BZIP2:
+            return bz2.BZ2Decompressor().decompress(packed, size)
+        case zipfile.ZIP_LZMA:
+            bits, dictionary = _LZMA_HEADER.unpack_from(packed)
+            options = {"id": lzma.FILTER_LZMA1, "dict_size": max(min(dictionary, size), 4096)}
+            options |= {"lc": bits % 9, "lp": bits // 9 % 5, "pb": bits // 45}
+            expander = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=[options])
+            return expander.decompress(packed[_LZMA_HEADER.size :], size)
+        case _:
+            raise NotImplementedError(f"zip's compression method {method} is not supported")
 
 
 def zip_entries(origin: Origin) -> Iterator[Entry]:
