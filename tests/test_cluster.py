@@ -118,8 +118,9 @@ def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(site, finish
 
 def test_a_worker_that_is_unfit_is_named(site, photos, tmp_path, monkeypatch):
     options = {"model": "gist", "scheduler": site.address}
+    resolve("memory://mine")[0].put(str(photos), "/mine", recursive=True)
     with pytest.raises(TypicaError, match=r"Worker (plain|gpu) cannot reach memory://mine"):
-        api.run(photos, "memory://mine", **options)
+        api.run("memory://mine", tmp_path / "out", **options)
     monkeypatch.setattr("typica.flows.preflight.version", lambda name: "9.9")
     with pytest.raises(TypicaError, match=r"Worker (plain|gpu) has typica version .* install 9.9"):
         api.run(photos, tmp_path / "out", **options)

@@ -5,6 +5,7 @@ import shutil
 import signal
 import stat
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 
 import httpx
@@ -118,7 +119,8 @@ def test_a_schedule_fires_fails_is_cancelled_and_survives_a_restart(photos, tmp_
         assert all(earlier[1] <= later[0] for earlier, later in pairwise(times))
         for deployment in deployments:
             yearly = [{"schedule": {"cron": "0 0 1 1 *"}, "active": False}]
-            server.post(f"deployments/{deployment['id']}/schedules", json=yearly).raise_for_status()
+            add = partial(server.post, f"deployments/{deployment['id']}/schedules", json=yearly)
+            wait_for(lambda add=add: add().is_success)  # A busy SQLite database answers 503.
 
         family = psutil.Process(serving.pid).children(recursive=True)
         serving.send_signal(signal.SIGINT)

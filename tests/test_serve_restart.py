@@ -2,11 +2,12 @@
 
 import asyncio
 import stat
-from uuid import uuid4
+from datetime import UTC, datetime, timedelta
+from uuid import UUID, uuid4
 
 import httpx
 import pytest
-from prefect import flow
+from prefect import flow, get_client
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
@@ -15,7 +16,7 @@ from typica.flows.deployments import ServedDeployment
 from typica.flows.runtime import use_api
 from typica.flows.server_home import private_home, stored_password
 from typica.flows.services import running
-from typica.flows.serving import read_schedule
+from typica.flows.serving import _skip_missed_runs, read_schedule
 
 
 @flow
@@ -103,6 +104,24 @@ def test_the_unnamed_schedule_of_the_first_release_is_taken_over(server, old):
             own: ("0 2 * * *", "command-line", True),
             extra: ("0 5 * * 0", None, True),
         }
+
+
+def test_each_schedule_catches_up_with_one_run(server):
+    path = start(uuid4().hex, at(2))
+    add_schedule(server, path, "0 5 * * *", slug="thorough", parameters={"hours": 1})
+    key, now = path.rpartition("/")[2], datetime.now(UTC)
+    days = {"start_time": (now - timedelta(days=3)).isoformat(), "end_time": now.isoformat()}
+    server.post(f"{path}/schedule", json=days)
+
+    async def skip():
+        async with get_client() as client:
+            await _skip_missed_runs(client, [UUID(key)])
+
+    asyncio.run(skip())
+    runs = server.post("flow_runs/filter", json={"deployments": {"id": {"any_": [key]}}}).json()
+    left = [run["created_by"]["display_value"] for run in runs if run["state_type"] == "SCHEDULED"]
+    assert len(runs) == 6
+    assert sorted(left) == ["command-line", "thorough"]
 
 
 def test_an_open_home_is_closed_and_its_password_lasts(tmp_path, monkeypatch):
