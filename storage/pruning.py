@@ -189,11 +189,11 @@ def _unused_thumbnails(
     if store.identity.library == PRECOMPUTED:
         return {}
     live = sorted(packs.intersection(store.packs.names()))
-    unused = {pack: digests.any(axis=1) for pack, digests in store.packs.digests(live)}
+    unused = {pack: digests.max(axis=1) > 0 for pack, digests in store.packs.digests(live)}
     for split in {split for commit in commits for split in commit.splits.values()}:
         for block in split.blocks(32):
             rows = pd.Series(split.read("row", block))
             for pack, used in rows.groupby(split.read("pack", block).astype(object)):
                 if pack in unused:
-                    unused[str(pack)][used.to_numpy()] = False
+                    unused[str(pack)][used.to_numpy(int)] = False
     return {pack: np.flatnonzero(rows) for pack, rows in unused.items() if rows.any()}

@@ -78,9 +78,10 @@ def refuse_mass_removal(stored: pd.DataFrame, table: pd.DataFrame) -> None:
     gone = _absent(gone, _absent(read, stored, ["split", "path", *DIGEST]), DIGEST)
     doubtful = len(_absent(unread, stored, ["split", "path"]))
     for split, lost in gone["split"].value_counts().items():
-        if 2 * (lost - doubtful) > sizes[split]:
+        size = sizes[str(split)]
+        if 2 * (lost - doubtful) > size:
             raise RefusedError(
-                f"{lost:,} of the {counted(sizes[split], 'stored image')} of {split} are missing "
+                f"{lost:,} of the {counted(size, 'stored image')} of {split} are missing "
                 "or unreadable: check that the source is mounted, then add --allow-removals, "
                 "or --split NAME for further images."
             )

@@ -75,7 +75,7 @@ def list_collection(
         raise _listing_error(source, error) from error
     found = [layout.storable(name) if name else "" for name in items["split"].unique()]
     own_name = (split or _own_name(names, source)) if found == [""] else ""
-    wanted = [own_name or split] if own_name or split else found
+    wanted = [name] if (name := split or own_name) else found
     in_force = {} if labels else _tables_in_force(wanted, tables or {})
     items = _label(items, files, labels, in_force, split, remarks)
     del files
