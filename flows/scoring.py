@@ -10,11 +10,14 @@ from ..methods.head import Head, sample_rows
 from ..methods.neighbours import CELL_SAMPLE, build_index, cell_count, fit_centroids
 from ..methods.prototypes import build_prototypes
 from ..methods.ranking import Images, Witnesses, calibrate, calibration_size
+from ..methods.scaling import SCALING_SAMPLE, Scaling, fit_scaling
 from ..phrases import listed
 from ..storage import prototypes as stored
-from ..storage.commits import TRAIN, Commit, Split
+from ..storage.commits import TRAIN, Commit
+from ..storage.store import Store
 from ..tasks import scoring as tasks
 from ..tasks.parts import PART_BYTES, Part, parts
+from ..vision.identity import PRECOMPUTED
 from .fanout import fan_out
 from .stages import stage
 
@@ -30,36 +33,58 @@ def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None)
     commit = replace(commit, packs=(), settings={}, summary={})
     for split in commit.splits.values():
         tasks.declare_columns(split)
-    witnesses = _choose_heads(commit, head)
-    _index_training_images(commit)
+    witnesses, own_head, sample = _choose_heads(commit, head)
+    _index_training_images(commit, sample)
+    del sample
     _find_neighbours(commit)
-    typical = _build_prototypes(commit, witnesses)
+    typical = _build_prototypes(commit, witnesses, own_head)
     _describe_images(commit)
     return _notes(commit, typical)
 
 
 @stage("Head")
-def _choose_heads(commit: Commit, given: tuple[np.ndarray, np.ndarray] | None) -> Witnesses:
+def _choose_heads(
+    commit: Commit, given: tuple[np.ndarray, np.ndarray] | None
+) -> tuple[Witnesses, Head, np.ndarray]:
+    """The witnesses, the head in the features' own units, and a sample of scaled features."""
     train = commit.splits[TRAIN]
     labels = stored.read_labels(commit, train)
-    if given is not None and commit.classes:
-        return Witnesses(Head(given[0].astype("f4"), given[1].astype("f4")), None, labels)
-    if len(commit.classes) < 2:
-        return Witnesses(heads.uniform_head(train.width), None, labels)
+    fitted = given is None and len(commit.classes) > 1
+    projected = fitted and train.width > heads.MAX_DIRECTIONS
+    # Scattered rows each cost a whole chunk, so one sample serves the scaling, basis and index.
+    size = max(SCALING_SAMPLE, heads.BASIS_SAMPLE * projected, CELL_SAMPLE * cell_count(train.rows))
+    rows = sample_rows(train.keys(), size)
+    sample = train.read("features", rows)
+    scaling = _choose_scaling(commit, sample[:SCALING_SAMPLE], labels[rows[:SCALING_SAMPLE]])
+    sample = scaling(sample)
+    if not fitted:
+        head = heads.uniform_head(train.width)
+        if given is not None and commit.classes:
+            head = Head(given[0].astype("f4"), given[1].astype("f4"))
+        return Witnesses(head.scaled(scaling), None, labels, scaling), head, sample
     basis = None
-    if train.width > heads.MAX_DIRECTIONS:
-        basis = heads.principal_basis(_sample(train, heads.BASIS_SAMPLE))
+    if projected:
+        basis = heads.principal_basis(sample[: heads.BASIS_SAMPLE])
         commit.model.put("basis", basis, ["feature", "direction"])
     pieces = parts(train, PART_ROWS)
-    statistics = fan_out("Class statistics", tasks.sum_classes, pieces, commit, basis is not None)
-    return Witnesses(*heads.fit_heads(statistics, len(commit.classes), basis), labels)
+    statistics = fan_out("Class statistics", tasks.sum_classes, pieces, commit, projected)
+    head, matcher = heads.fit_heads(statistics, len(commit.classes), basis)
+    return Witnesses(head, matcher, labels, scaling), head.unscaled(scaling), sample
+
+
+def _choose_scaling(commit: Commit, sample: np.ndarray, labels: np.ndarray) -> Scaling:
+    # A model's columns share their units, and its cosines are what tells copies of an image.
+    precomputed = Store.open(commit.store).identity.library == PRECOMPUTED
+    scaling = fit_scaling(sample, labels, columns=precomputed)
+    stored.write_scaling(commit.model, scaling)
+    return scaling
 
 
 @stage("Index")
-def _index_training_images(commit: Commit) -> None:
+def _index_training_images(commit: Commit, sample: np.ndarray) -> None:
     train = commit.splits[TRAIN]
     count = cell_count(train.rows)
-    centroids = fit_centroids(_sample(train, CELL_SAMPLE * count), count)
+    centroids = fit_centroids(sample[: CELL_SAMPLE * count], count)
     stored.write_centroids(commit.model, centroids)
     cells = np.concatenate([*fan_out("Cells", tasks.assign_cells, parts(train, PART_ROWS), commit)])
     stored.write_index(commit.model, build_index(centroids, cells), train.chunk_rows)
@@ -76,14 +101,14 @@ def _find_neighbours(commit: Commit) -> None:
 
 
 @stage("Prototypes")
-def _build_prototypes(commit: Commit, witnesses: Witnesses) -> np.ndarray:
+def _build_prototypes(commit: Commit, witnesses: Witnesses, head: Head) -> np.ndarray:
     """Judge every label, and average the typical members. Returns their number in each class."""
-    train, head, labels = commit.splits[TRAIN], witnesses.head, witnesses.labels
+    train, labels = commit.splits[TRAIN], witnesses.labels
     keys, labelled = train.keys(), np.flatnonzero(labels >= 0)
     rows = labelled[sample_rows(keys[labelled], calibration_size(len(head.bias)))]
     neighbours = stored.read_neighbours(train, rows)
     sample = Images(train.read("features", rows), labels[rows], neighbours, keys[rows])
-    stored.write_judge(commit.model, calibrate(witnesses, sample))
+    stored.write_judge(commit.model, calibrate(witnesses, sample), head)
 
     moments = fan_out("Prototypes", tasks.judge_labels, _all_parts(commit, PART_ROWS), commit)
     prototypes, typical = build_prototypes(filter(None, moments), head.weights, head.bias)
@@ -99,10 +124,6 @@ def _describe_images(commit: Commit) -> None:
 
 def _all_parts(commit: Commit, rows: int) -> list[Part]:
     return [part for split in commit.splits.values() for part in parts(split, rows)]
-
-
-def _sample(split: Split, size: int) -> np.ndarray:
-    return split.read("features", sample_rows(split.keys(), size))
 
 
 def _notes(commit: Commit, typical: np.ndarray) -> list[str]:

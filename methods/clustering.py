@@ -8,6 +8,8 @@ from sklearn import metrics
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from .scaling import fit_scaling
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -31,6 +33,7 @@ def agreement(labels: np.ndarray, clusters: np.ndarray) -> Agreement:
 
 def kmeans(descriptors: np.ndarray, clusters: int, random_state: int = 0) -> np.ndarray:
     """Cluster (images, size) descriptors; the best of ten starts by inertia, blind to labels."""
+    descriptors = fit_scaling(descriptors, columns=False)(descriptors)
     with warnings.catch_warnings():
         # A descriptor that cannot tell images apart is a result, which its score shows.
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -1,5 +1,6 @@
 """The whole method on plain arrays, as a scikit-learn estimator over the same steps as the flow."""
 
+from dataclasses import replace
 from hashlib import blake2b
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from .description import Reference, describe
 from .head import Head, sample_rows
 from .prototypes import build_prototypes, member_moments
 from .ranking import Images, Verdicts, Witnesses, assess, calibrate, calibration_size
+from .scaling import SCALING_SAMPLE, Scaling, fit_scaling
 
 
 class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -48,21 +50,24 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         keys = _content_keys(features) if keys is None else np.asarray(keys, np.uint64)
         check_consistent_length(features, keys)
-        head, matcher = self._choose_heads(features, labels, keys)
+        rows = sample_rows(keys, SCALING_SAMPLE)
+        scaling = fit_scaling(features[rows], labels[rows])
+        scaled = scaling(features)
+        witnesses, head = self._choose_heads(scaled, labels, keys, scaling)
 
         count = nearest.cell_count(len(features))
-        sample = features[sample_rows(keys, nearest.CELL_SAMPLE * count)]
+        sample = scaled[sample_rows(keys, nearest.CELL_SAMPLE * count)]
         centroids = nearest.fit_centroids(sample, count)
-        cells = nearest.nearest_cells(features, centroids)[:, 0]
-        self.index_ = nearest.build_index(centroids, cells)
-        self.vectors_ = nearest.index_vectors(features[self.index_.order])
+        cells = nearest.nearest_cells(scaled, centroids)[:, 0]
+        self.index_ = replace(nearest.build_index(centroids, cells), scaling=scaling)
+        self.vectors_ = nearest.index_vectors(scaled[self.index_.order])
         neighbours = self._search(features, own_rows=np.arange(len(features)))
 
         images = Images(features, labels, neighbours, keys)
         sample = images[sample_rows(keys, calibration_size(len(self.classes_)))]
-        self.judge_ = calibrate(Witnesses(head, matcher, labels), sample)
+        self.judge_ = calibrate(witnesses, sample)
         verdicts = assess(self.judge_, images)
-        moments = member_moments(features, labels, verdicts.predicted)
+        moments = member_moments(features, labels, verdicts.predicted, scaling.wild(features))
         self.prototypes_, self.n_typical_ = build_prototypes([moments], head.weights, head.bias)
         self.reference_ = Reference.of(verdicts.fit, labels, len(self.classes_))
         self.scores_ = self._table(features, labels, verdicts, neighbours)
@@ -95,18 +100,22 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def _validate(self, X: Any, **options: Any) -> Any:
-        return validate_data(self, X, dtype=np.float32, order="C", **options)
+        # scikit-learn looks for infinity by a sum, which large finite values overflow.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return validate_data(self, X, dtype=np.float32, order="C", **options)
 
     def _new(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return self._validate(X, reset=False)
 
     def _predict(self, features: np.ndarray) -> np.ndarray:
-        return self.judge_.witnesses.head.logits(features).argmax(axis=1)
+        witnesses = self.judge_.witnesses
+        return witnesses.head.logits(witnesses.scaling(features)).argmax(axis=1)
 
     def _choose_heads(
-        self, features: np.ndarray, labels: np.ndarray, keys: np.ndarray
-    ) -> tuple[Head, Head | None]:
+        self, features: np.ndarray, labels: np.ndarray, keys: np.ndarray, scaling: Scaling
+    ) -> tuple[Witnesses, Head]:
+        """From scaled features, the witnesses, and the head in the units of the raw ones."""
         classes, width = shape = len(self.classes_), features.shape[1]
         if self.weights is not None:
             bias = np.zeros(classes) if self.bias is None else self.bias
@@ -116,14 +125,16 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
                     f"weights and bias must have the shapes {shape} and {(classes,)}, "
                     f"not {head.weights.shape} and {head.bias.shape}."
                 )
-            return head, None
+            return Witnesses(head.scaled(scaling), None, labels, scaling), head
         if classes == 1:
-            return heads.uniform_head(width), None
+            head = heads.uniform_head(width)
+            return Witnesses(head.scaled(scaling), None, labels, scaling), head
         basis = None
         if width > heads.MAX_DIRECTIONS:
             basis = heads.principal_basis(features[sample_rows(keys, heads.BASIS_SAMPLE)])
         statistics = heads.class_statistics(features, labels, keys, basis)
-        return heads.fit_heads([statistics], classes, basis)
+        head, matcher = heads.fit_heads([statistics], classes, basis)
+        return Witnesses(head, matcher, labels, scaling), head.unscaled(scaling)
 
     def _search(
         self, features: np.ndarray, own_rows: np.ndarray | None = None

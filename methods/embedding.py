@@ -1,11 +1,12 @@
 """The space in which classes are compared by cosine: features, whitened within classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
 from .hierarchy import Taxonomy
+from .scaling import Scaling, fit_scaling
 from .vectors import unit
 
 _MOST_AXES = 512
@@ -18,16 +19,18 @@ class Embedding:
     power: float
     centre: np.ndarray  # (feature,)
     axes: np.ndarray  # (feature, axis)
+    scaling: Scaling = field(default_factory=Scaling)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return unit((_levelled(features, self.power) - self.centre) @ self.axes)
+        return unit((_levelled(self.scaling(features), self.power) - self.centre) @ self.axes)
 
 
 def fit_embedding(features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy) -> Embedding:
     """Whiten the shrunk scatter of `features` around the means of their seen classes."""
+    scaling = fit_scaling(features, labels)
     # Histograms and rectified activations compare better by their square roots.
-    power = 0.5 if features.min() >= 0 else 1.0
-    points = _levelled(features, power)
+    power = 1.0 if _signed(features, scaling) else 0.5
+    points = _levelled(scaling(features), power)
     centre = points.mean(axis=0)
     points -= centre
     width = points.shape[1]
@@ -42,13 +45,13 @@ def fit_embedding(features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy) 
     scatter = points.T @ points / len(points) + _SIBLING_NOISE * apart.T @ apart / len(apart)
     variances, directions = np.linalg.eigh(scatter)
     scales = np.sqrt(np.maximum(variances, 0) + variances.mean() + 1e-12)
-    return Embedding(power, centre, basis @ (directions / scales))
+    return Embedding(power, centre, basis @ (directions / scales), scaling)
 
 
 def between_classes(embedding: Embedding, means: np.ndarray, most: int = 256) -> Embedding:
     """Keep only the directions in which the embedded class `means` differ."""
     directions = np.linalg.svd(unit(means), full_matrices=False)[2][:most]
-    return Embedding(embedding.power, embedding.centre, embedding.axes @ directions.T)
+    return replace(embedding, axes=embedding.axes @ directions.T)
 
 
 def class_sums(values: np.ndarray | sparse.csr_array, labels: np.ndarray, count: int) -> np.ndarray:
@@ -57,6 +60,14 @@ def class_sums(values: np.ndarray | sparse.csr_array, labels: np.ndarray, count:
     owners = sparse.csr_array((np.ones(len(rows), np.float32), (labels, rows)), (count, len(rows)))
     sums = owners @ values
     return sums.toarray() if isinstance(sums, sparse.csr_array) else np.asarray(sums)
+
+
+def _signed(features: np.ndarray, scaling: Scaling) -> bool:
+    """Whether there are negative values outside the rows and columns that are out of proportion."""
+    negative = (features < 0)[~scaling.wild(features)].any(axis=0)
+    if scaling.factor is not None:
+        negative &= (scaling.factor == scaling.factor.max()) & (scaling.offset == 0)
+    return bool(negative.any())
 
 
 def _levelled(features: np.ndarray, power: float) -> np.ndarray:

@@ -7,6 +7,9 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from .scaling import moderating_factor, usual
+from .vectors import saturated
+
 
 @dataclass(frozen=True)
 class Forest:
@@ -67,12 +70,18 @@ def grow_tree(
         max_leaf_nodes=leaves,
         random_state=int(rng.integers(2**31)),
     )
-    tree = learner.fit(samples, labels, sample_weight=draws if bootstrap else None).tree_
+    # scikit-learn takes values within 1e-7 of each other as equal.
+    peaks = np.maximum(samples.max(axis=1), -samples.min(axis=1))
+    factor = max(moderating_factor(usual(peaks)), 1)
+    if factor > 1:
+        samples = saturated(samples.astype(np.float64) * factor)
+    with np.errstate(over="ignore", invalid="ignore"):  # It also sums them, to look for NaN.
+        tree = learner.fit(samples, labels, sample_weight=draws if bootstrap else None).tree_
     leaf = tree.children_left < 0
     children = np.column_stack([tree.children_left, tree.children_right]).astype(np.int32)
     children[leaf] = np.arange(leaf.sum())[:, None]
     feature = np.where(leaf, -1, tree.feature).astype(np.int32)
-    return Forest(np.zeros(1, np.int32), feature, tree.threshold.copy(), children)
+    return Forest(np.zeros(1, np.int32), feature, tree.threshold / factor, children)
 
 
 def join(forests: Sequence[Forest]) -> Forest:

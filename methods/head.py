@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .prototypes import Moments, group_moments
+from .scaling import Scaling, moderating_factor
+from .vectors import saturated
 
 FOLDS = 5
 MAX_DIRECTIONS = 1024  # wider features are projected, which bounds the scatter matrices
@@ -33,6 +35,21 @@ class Head:
             rows = fold_of(keys) == fold
             logits[rows] = head.logits(features[rows])
         return logits
+
+    def scaled(self, scaling: Scaling) -> "Head":
+        """A head that ranks the classes of scaled features as this one does those of raw ones."""
+        if scaling.factor is None:
+            return self
+        weights, bias = self.weights / scaling.factor, self.bias + self.weights @ scaling.offset
+        overall = moderating_factor(max(np.abs(weights).max(), np.abs(bias).max()))
+        return Head(saturated(weights * overall), saturated(bias * overall))
+
+    def unscaled(self, scaling: Scaling) -> "Head":
+        """The head that gives raw features the logits that this one gives scaled ones."""
+        if scaling.factor is None:
+            return self
+        weights = saturated(self.weights * scaling.factor)
+        return Head(weights, saturated(self.bias - weights @ scaling.offset))
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ few cells nearest to it. A small collection is one cell, and its search is exact
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .prototypes import group_moments
+from .scaling import Scaling
 from .vectors import batches, unit
 
 NEIGHBOURS = 20
@@ -37,12 +38,14 @@ class Neighbours:
 class Index:
     """Cell c has the centre `centroids[c]` and the training rows `order[edges[c]:edges[c + 1]]`.
 
-    The rows' `index_vectors`, in that order, are large and so are kept apart.
+    The rows' `index_vectors`, in that order, are large and so are kept apart. They and the
+    centres are of features after `scaling`, which `search` applies to its queries.
     """
 
     centroids: np.ndarray
     order: np.ndarray
     edges: np.ndarray
+    scaling: Scaling = field(default_factory=Scaling)
 
 
 def index_vectors(features: np.ndarray) -> np.ndarray:
@@ -94,6 +97,7 @@ def search(
 
     Each cell that is needed is read once, in order.
     """
+    features = index.scaling(features)
     cells = nearest_cells(features, index.centroids, probes)
     asking = build_index(index.centroids, cells.ravel())
     rows = np.full((len(features), count + 1), -1, np.int32)

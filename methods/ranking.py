@@ -5,13 +5,14 @@ training images. None of it has seen the label under judgement. The collection i
 much each kind counts, so that strong and weak features are both served.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from .description import own_class
 from .head import ABSENT, Head
 from .neighbours import Neighbours
+from .scaling import SHORT, Scaling
 from .vectors import batches
 
 VOTE_WIDTH = 0.1  # a neighbour that is this much less similar has 1/e of the vote
@@ -23,11 +24,15 @@ REVIEW_ODDS = 5
 
 @dataclass(frozen=True)
 class Witnesses:
-    """The head, the `matcher` that comes with a fitted one, and every training row's class."""
+    """The head, the `matcher` that comes with a fitted one, and every training row's class.
+
+    Both heads take features after `scaling`.
+    """
 
     head: Head
     matcher: Head | None
     labels: np.ndarray
+    scaling: Scaling = field(default_factory=Scaling)
 
 
 @dataclass(frozen=True)
@@ -74,13 +79,15 @@ def calibration_size(classes: int) -> int:
 
 def calibrate(witnesses: Witnesses, sample: Images) -> Judge:
     """Weigh the evidence so that it best predicts the sample's labels, some of which are wrong."""
+    sample = replace(sample, features=witnesses.scaling(sample.features))
     evidence, _, known = _evidence(witnesses, sample)
     stacked = np.stack(evidence, dtype=np.float64)
     stacked -= stacked.mean(axis=2, keepdims=True)
     scales = np.array([_spread(kind) for kind in stacked])
     standard = stacked[:, known] / scales[:, None, None]
     coefficients = _fit_noisy_softmax(standard, sample.labels[known]) / scales
-    signs = _signs(np.tensordot(coefficients, stacked, 1), evidence, sample.labels, sample)
+    scores = np.tensordot(coefficients, stacked, 1)
+    signs = _signs(scores, evidence, sample.labels, sample, witnesses.scaling)
     centres, spreads = signs.mean(axis=1), np.array([_spread(sign) for sign in signs])
     margin, _, _, _, length = (signs - centres[:, None]) / spreads[:, None]
     # Some networks answer a clear image with a longer vector. It counts as far as that shows here.
@@ -97,6 +104,8 @@ def assess(judge: Judge, images: Images) -> Verdicts:
 
 
 def _assess(judge: Judge, images: Images) -> tuple[np.ndarray, ...]:
+    scaling = judge.witnesses.scaling
+    images = replace(images, features=scaling(images.features))
     evidence, predicted, known = _evidence(judge.witnesses, images)
     scores = np.einsum("k,knc->nc", judge.coefficients, evidence)
     own = own_class(images.labels, predicted)
@@ -104,7 +113,7 @@ def _assess(judge: Judge, images: Images) -> tuple[np.ndarray, ...]:
     suspicion = np.where(known, _sigmoid(-lead), 0)
     # The more rivals there are, the more often one wins by luck.
     review = known & (lead < -np.log(max(REVIEW_ODDS, scores.shape[1] / 2)))
-    fit = _fit(_signs(scores, evidence, own, images), judge.blend)
+    fit = _fit(_signs(scores, evidence, own, images, scaling), judge.blend)
     suggested = np.where(known & (lead < 0), scores.argmax(axis=1), own)
     return predicted, suggested, suspicion, review, fit
 
@@ -120,7 +129,8 @@ def _evidence(
     if witnesses.matcher:
         lengths = np.linalg.norm(images.features, axis=1, keepdims=True)
         matches = _absent_last(witnesses.matcher.logits(images.features, images.keys))
-        evidence.append(matches / np.where(lengths > 0, lengths, np.inf))
+        directed = lengths > witnesses.scaling.length / SHORT
+        evidence.append(matches / np.where(directed, lengths, np.inf))
     return evidence, logits.argmax(axis=1), known
 
 
@@ -143,12 +153,17 @@ def _votes(neighbours: Neighbours, labels: np.ndarray, classes: int) -> np.ndarr
 
 
 def _signs(
-    scores: np.ndarray, evidence: list[np.ndarray], own: np.ndarray, images: Images
+    scores: np.ndarray,
+    evidence: list[np.ndarray],
+    own: np.ndarray,
+    images: Images,
+    scaling: Scaling,
 ) -> np.ndarray:
     """The signs of typicality, (sign, n): margin, lead in direction, density, logit, length."""
     _, margin = _against_rivals(scores, own)
     lead = _against_rivals(evidence[2], own)[0] if len(evidence) > 2 else np.zeros_like(margin)
-    length = np.log(np.linalg.norm(images.features, axis=1) + 1e-30)
+    shortest = max(scaling.length / SHORT, 1e-30)
+    length = np.log(np.maximum(np.linalg.norm(images.features, axis=1), shortest))
     logit = evidence[0][np.arange(len(own)), own] * (scores.shape[1] > 1)
     return np.array([margin, lead, _density(images.neighbours), logit, length])
 

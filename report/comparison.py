@@ -11,7 +11,7 @@ from ..methods.clustering import Agreement, agreement, kmeans
 from ..methods.signature import normalise_halves
 from ..methods.vectors import unit
 from ..storage.commits import Commit, Split
-from ..storage.prototypes import read_prototypes
+from ..storage.prototypes import read_prototypes, read_scaling
 from ..vision import classical
 from ..vision.gist import GIST_WIDTH, gist
 
@@ -54,11 +54,11 @@ def stored_descriptors(commit: Commit, split: Split, rows: np.ndarray) -> dict[s
     """Features and signatures, and the controls that show where the signature's gain is from."""
     features, signatures = split.read("features", rows), split.read("signature", rows)
     predicted = split.read("predicted_index", rows)
-    own = read_prototypes(commit.model)
+    own, scaled = read_prototypes(commit.model), read_scaling(commit.model)(features)
     shifted = replace(own, weights=np.roll(own.weights, 1, axis=0), bias=np.roll(own.bias, 1))
     return {
-        "Features": features,
-        "Features, unit length": unit(features),
+        "Features": scaled,
+        "Features, unit length": unit(scaled),
         "Signature": signatures,
         "Signature, unit halves": normalise_halves(signatures),
         "Unit halves, another class's weights": normalise_halves(

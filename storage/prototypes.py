@@ -9,6 +9,7 @@ from ..methods.head import Head
 from ..methods.neighbours import Index, Neighbours, ReadVectors
 from ..methods.prototypes import Prototypes
 from ..methods.ranking import Judge, Witnesses
+from ..methods.scaling import Scaling
 from .arrays import Group, Rows
 from .commits import TRAIN, Commit, Split
 
@@ -25,6 +26,24 @@ def read_labels(commit: Commit, split: Split, rows: Rows = slice(None)) -> np.nd
     """Each row's class in the model, or -1."""
     labels = split.read("class_index", rows).astype(np.intp)
     return labels if commit.classes or split.name != TRAIN else np.zeros_like(labels)
+
+
+def write_scaling(group: Group, scaling: Scaling) -> None:
+    """Store a scaling. Its offset and factor are left out if the features need none."""
+    group.put("usual_length", scaling.length, [])
+    if scaling.offset is not None and scaling.factor is not None:
+        group.put("scaling", [scaling.offset, scaling.factor], ["offset_and_factor", "feature"])
+
+
+def read_scaling(group: Group) -> Scaling:
+    """The group's scaling. One that has none takes features as they are."""
+    length = float(group.read("usual_length")) if group.has("usual_length") else 0.0
+    return Scaling(length, *(group.read("scaling") if group.has("scaling") else ()))
+
+
+def _head_prefix(scaling: Scaling) -> str:
+    """`weights` and `bias` are in the features' own units, so a head in others is kept apart."""
+    return "" if scaling.factor is None else "scaled_"
 
 
 def _write_head(model: Group, head: Head, prefix: str = "") -> None:
@@ -53,8 +72,11 @@ def read_prototypes(model: Group) -> Prototypes:
     return Prototypes(*map(model.read, ["mean", "std", "weights", "bias"]))
 
 
-def write_judge(model: Group, judge: Judge) -> None:
-    _write_head(model, judge.witnesses.head)
+def write_judge(model: Group, judge: Judge, head: Head) -> None:
+    """Store the judge, and its `head` in the features' own units."""
+    if prefix := _head_prefix(judge.witnesses.scaling):
+        _write_head(model, head)
+    _write_head(model, judge.witnesses.head, prefix)
     if judge.witnesses.matcher:
         _write_head(model, judge.witnesses.matcher, "matcher_")
     model.put("evidence_weights", judge.coefficients, ["evidence"])
@@ -65,14 +87,16 @@ def read_judge(commit: Commit, with_folds: bool = False) -> Judge:
     """Only training rows need the folds."""
     model, coefficients = commit.model, commit.model.read("evidence_weights")
     fitted = len(coefficients) > 2  # the third kind of evidence is the matcher's
-    head = _read_head(model, fitted and with_folds)
+    scaling = read_scaling(model)
+    head = _read_head(model, fitted and with_folds, _head_prefix(scaling))
     matcher = _read_head(model, with_folds, "matcher_") if fitted else None
     # The bounds give every training row's class without a read.
     train = commit.splits[TRAIN]
     bounds = train.bounds if commit.classes else (0, train.rows)
     sizes = np.diff([*bounds, train.rows])
     labels = np.repeat([*range(len(bounds) - 1), -1], sizes)
-    return Judge(Witnesses(head, matcher, labels), coefficients, model.read("fit_weights"))
+    witnesses = Witnesses(head, matcher, labels, scaling)
+    return Judge(witnesses, coefficients, model.read("fit_weights"))
 
 
 def write_reference(model: Group, reference: Reference) -> None:
@@ -108,7 +132,8 @@ def read_index(commit: Commit) -> tuple[Index, ReadVectors]:
         starts = range(entries.start // size * size, entries.stop, size)
         return np.vstack([chunk(s)[max(entries.start - s, 0) : entries.stop - s] for s in starts])
 
-    return Index(*map(model.read, ["index_centroids", "index_order", "index_edges"])), read_vectors
+    centroids, order, edges = map(model.read, ["index_centroids", "index_order", "index_edges"])
+    return Index(centroids, order, edges, read_scaling(model)), read_vectors
 
 
 def read_neighbours(split: Split, rows: Rows) -> Neighbours:

@@ -31,23 +31,23 @@ def declare_columns(split: Split) -> None:
 def sum_classes(part: Part, commit: Commit, projected: bool) -> Statistics:
     basis = commit.model.read("basis") if projected else None
     labels = stored.read_labels(commit, part.split, part.rows)
-    return class_statistics(part.read("features"), labels, part.split.keys(part.rows), basis)
+    return class_statistics(_scaled(part, commit), labels, part.split.keys(part.rows), basis)
 
 
 def assign_cells(part: Part, commit: Commit) -> np.ndarray:
-    return nearest_cells(part.read("features"), commit.model.read("index_centroids"))[:, 0]
+    return nearest_cells(_scaled(part, commit), commit.model.read("index_centroids"))[:, 0]
 
 
 def fill_index(entries: Part, commit: Commit) -> None:
     """Gather some entries of the index. Their rows lie all over `train`, so it is streamed."""
     train, rows = entries.split, commit.model.read("index_order", entries.rows)
     vectors = np.empty((len(rows), train.width), np.float16)
+    scaling = stored.read_scaling(commit.model)
     for block in train.blocks():
         wanted = np.flatnonzero((block.start <= rows) & (rows < block.stop))
         if len(wanted):
-            vectors[wanted] = index_vectors(
-                train.read("features", block)[rows[wanted] - block.start]
-            )
+            features = train.read("features", block)[rows[wanted] - block.start]
+            vectors[wanted] = index_vectors(scaling(features))
     commit.model.write(stored.VECTORS, entries.rows.start, vectors)
 
 
@@ -68,7 +68,8 @@ def judge_labels(part: Part, commit: Commit) -> Moments | None:
     features, labels = part.read("features"), stored.read_labels(commit, part.split, part.rows)
     keys = part.split.keys(part.rows) if training else None
     images = Images(features, labels, stored.read_neighbours(part.split, part.rows), keys)
-    verdicts = assess(stored.read_judge(commit, with_folds=training), images)
+    judge = stored.read_judge(commit, with_folds=training)
+    verdicts = assess(judge, images)
     names = stored.class_names(commit)
     part.write(
         predicted=names[verdicts.predicted],
@@ -78,7 +79,10 @@ def judge_labels(part: Part, commit: Commit) -> Moments | None:
         review=verdicts.review,
         fit=verdicts.fit,
     )
-    return member_moments(features, labels, verdicts.predicted) if training else None
+    if not training:
+        return None
+    wild = judge.witnesses.scaling.wild(features)
+    return member_moments(features, labels, verdicts.predicted, wild)
 
 
 def describe_images(part: Part, commit: Commit) -> None:
@@ -91,3 +95,7 @@ def describe_images(part: Part, commit: Commit) -> None:
         part.read("fit"),
     )
     part.write(**vars(description))
+
+
+def _scaled(part: Part, commit: Commit) -> np.ndarray:
+    return stored.read_scaling(commit.model)(part.read("features"))
