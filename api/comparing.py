@@ -33,8 +33,9 @@ def compare(
 ) -> Comparison:
     """Score each descriptor by how well K-means on it finds the first `classes` classes.
 
-    The hand-made descriptors come from the stored thumbnails. With `picture`, a .png file,
-    the comparison is also made and drawn for a growing number of classes.
+    The hand-made descriptors come from the stored thumbnails, and images whose thumbnail was
+    erased are left out if two classes remain. With `picture`, a .png file, the
+    comparison is also made and drawn for a growing number of classes.
     """
     if classes < 2 or per_class < 1:
         raise TypicaError("A comparison needs at least 2 classes and 1 image of each.")
@@ -45,12 +46,13 @@ def compare(
         require_not_input(picture, commit)
     chosen = commit.split(split)
     rows = comparison.sample_rows(chosen, classes, per_class)
-    descriptors = comparison.stored_descriptors(commit, chosen, rows)
-    if all(jpegs := opened.thumbnails(chosen, rows)):
-        descriptors |= comparison.classical_descriptors(map(open_thumbnail, jpegs))
-    results = comparison.cluster_all(
-        descriptors, chosen.read("class_index", rows), steps=7 if picture else 1
-    )
+    labels, jpegs = chosen.read("class_index", rows), opened.thumbnails(chosen, rows)
+    pictured, classical = [bool(jpeg) for jpeg in jpegs], {}
+    if len(set(labels[pictured])) > 1:
+        rows, labels = rows[pictured], labels[pictured]
+        classical = comparison.classical_descriptors(map(open_thumbnail, filter(None, jpegs)))
+    descriptors = comparison.stored_descriptors(commit, chosen, rows) | classical
+    results = comparison.cluster_all(descriptors, labels, steps=7 if picture else 1)
     if picture:
         from ..report.figures import draw_comparison
 

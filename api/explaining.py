@@ -73,7 +73,7 @@ def explain(store: Location, image: Image, *, picture: Location | None = None) -
     explanation = Explanation(
         score,
         names[index],
-        float(np.median(distances)),
+        float(np.median(distances.astype(float))),
         largest_terms(read_prototypes(commit.model), located.features, index),
         train.read("path", typical).tolist(),
         nearest_matches(commit, located, IMAGES),

@@ -7,6 +7,7 @@ import numpy as np
 from ..methods.prototypes import Prototypes
 from ..storage.commits import TRAIN, Commit
 from ..storage.store import Store
+from .bins import bin_edges
 from .thumbnails import thumbnail_urls
 
 MAX_CLASSES = 1000
@@ -81,9 +82,7 @@ def _pictured(
     end = min(8 if most >= 32 else 6, (len(ranked) + 1) // 2)
     first, middle = ranked[:end], ranked[end:][::-1]
     last, middle = middle[:end], middle[end:]
-    cells = [
-        np.digitize(v[middle], np.histogram_bin_edges(v[ranked], 12)) for v in (value, distance)
-    ]
+    cells = [np.digitize(v[middle], bin_edges(v[ranked], 12)) for v in (value, distance)]
     spread = middle[np.unique(cells[0] * 16 + cells[1], return_index=True)[1]]
     groups = {"typical": first, "atypical": last, "": _evenly(spread, min(most - 2 * end, 70))}
     return {row: kind for kind, rows in groups.items() for row in rows.tolist()}
@@ -95,7 +94,7 @@ def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
 
 def _bars(signatures: np.ndarray) -> list[tuple[str, list[int]]]:
     """Whole percentages of the tallest bar in each half, on one scale for all the rows."""
-    halves = signatures.reshape(len(signatures), 2, -1)
+    halves = signatures.astype(float).reshape(len(signatures), 2, -1)
     tallest = np.abs(halves).max(axis=(0, 2), keepdims=True)
     bars = np.rint(100 * halves / np.where(tallest > 0, tallest, 1)).astype(int)
     titles = ("abstract prototype", "category", "a typical image", "an atypical image")

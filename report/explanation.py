@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 
 from ..methods.prototypes import Prototypes
-from .thumbnails import open_thumbnail
+from .bins import bin_edges
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def largest_terms(
     prototypes: Prototypes, features: np.ndarray, index: int, count: int = 12
 ) -> list[Term]:
     """For `features` (1, feature) against class `index`, the largest first."""
-    (terms,) = prototypes.distance_terms(features, np.array([index]))
+    (terms,) = prototypes.distance_terms(features, np.array([index])).astype(float)
     own = (values[index] for values in (prototypes.mean, prototypes.std, prototypes.weights))
     table = np.column_stack([terms, terms / (terms.sum() or 1), features[0], *own])
     return [Term(int(f), *table[f].tolist()) for f in np.argsort(-terms, kind="stable")[:count]]
@@ -45,23 +45,24 @@ def draw_explanation(
     typical: Sequence[bytes],
     nearest: Sequence[tuple[bytes, str]],
 ) -> None:
-    """Images are JPEGs, `nearest` with captions. With an empty `image`, only plots are drawn."""
-    from .figures import ATYPICAL, SOFT, TYPICAL, draw_strip, drawing
+    """Images are JPEGs, `nearest` with captions. If all are empty, only plots are drawn."""
+    from .figures import ATYPICAL, SOFT, TYPICAL, draw_strip, draw_thumbnail, drawing
 
-    with drawing(file, 9.5, 6.8 if image else 3.6) as figure:
+    pictured = any([image, *typical, *(jpeg for jpeg, _ in nearest)])
+    with drawing(file, 9.5, 6.8 if pictured else 3.6) as figure:
         figure.suptitle(textwrap.fill(title, 110, max_lines=2), weight="bold", fontsize=11)
-        if image:
+        if pictured:
             top, *strips = figure.subfigures(3, squeeze=False, height_ratios=[31, 16, 19]).flat
             shown, spread, bars = top.subplots(1, 3, width_ratios=[2, 3, 3.5])
-            shown.imshow(open_thumbnail(image))
+            draw_thumbnail(shown, image)
             shown.axis("off")
             draw_strip(strips[0], "The class's most typical images", [(j, "") for j in typical])
             draw_strip(strips[1], "The nearest training images, with their cosines", nearest)
         else:
             spread, bars = figure.subplots(1, 2)
 
-        # As float64, because 30 bins may not fit between nearly equal float32 values.
-        spread.hist(distances.astype(float), 30, color=TYPICAL, alpha=0.6, label="the class")
+        edges = bin_edges(distances, 30).tolist()
+        spread.hist(distances.astype(float), edges, color=TYPICAL, alpha=0.6, label="the class")
         spread.axvline(distance, color=ATYPICAL, linewidth=2, label="this image")
         spread.set(title="Distance from the prototype", yticks=[])
         spread.spines["left"].set_visible(False)

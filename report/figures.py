@@ -7,6 +7,7 @@ from dataclasses import astuple
 from typing import IO, TYPE_CHECKING, Any
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
@@ -36,6 +37,14 @@ def drawing(file: IO[bytes], width: float, height: float) -> Iterator[Figure]:
         figure.savefig(file, format="png", dpi=110)
 
 
+def draw_thumbnail(axes: Axes, jpeg: bytes) -> None:
+    """Show a JPEG, or say that there is none if it is empty."""
+    if jpeg:
+        axes.imshow(open_thumbnail(jpeg))
+    else:
+        axes.text(0.5, 0.5, "no thumbnail", color=SOFT, ha="center", va="center")
+
+
 def draw_strip(
     part: SubFigure, title: str, images: Sequence[tuple[bytes, str]], slots: int = 6
 ) -> None:
@@ -45,7 +54,7 @@ def draw_strip(
     for axes in panels:
         axes.axis("off")
     for axes, (jpeg, caption) in zip(panels, images, strict=False):
-        axes.imshow(open_thumbnail(jpeg))
+        draw_thumbnail(axes, jpeg)
         lines = (line if len(line) < 20 else f"{line[:18]}…" for line in caption.splitlines())
         axes.set_title("\n".join(lines), fontsize=8)
 

@@ -26,7 +26,7 @@ function strip(kind, title, note, images) {
   const figures = images.map((image) =>
     html("figure", { title: describe(image) }, thumb(image),
       html("figcaption", { class: `clip ${image.doubt ? "doubt" : ""}` },
-        !pictured ? image.path : image.doubt ? `${image.doubt}?` : image.typicality.toFixed(2))));
+        !image.src ? image.path : image.doubt ? `${image.doubt}?` : image.typicality.toFixed(2))));
   return images.length > 0 && html("div", { class: kind }, heading(title, note),
     html("div", { class: `strip ${pictured ? "" : "names"}` }, figures));
 }
