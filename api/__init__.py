@@ -6,4 +6,6 @@ A module must not share a name with a function, or importing it would hide that.
 
 import lazy_loader
 
+from .. import offline as offline
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

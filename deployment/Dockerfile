@@ -1,5 +1,5 @@
 # One image for every role, so that driver, scheduler and workers have equal versions.
-#   docker build -f deployment/Dockerfile -t typica:0.1.0 .
+#   docker build -f deployment/Dockerfile -t typica:0.2.0 .
 # PyPI's torch brings its own CUDA libraries: a GPU host needs only NVIDIA's container toolkit.
 FROM python:3.12-slim
 

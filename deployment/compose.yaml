@@ -2,7 +2,7 @@
 name: typica
 
 x-typica: &typica
-  image: typica:0.1.0
+  image: typica:0.2.0
   pull_policy: never
   restart: unless-stopped
   init: true

@@ -10,7 +10,7 @@ spec:
         - { name: tls, secret: { secretName: typica-tls } }
       containers:
         - name: scheduler
-          image: &image registry.example.org/typica:0.1.0
+          image: &image registry.example.org/typica:0.2.0
           args: [dask, scheduler, --interface, eth0, --protocol, tls,
                  --dashboard-address, "127.0.0.1:8787"]
           ports:
@@ -51,7 +51,7 @@ spec:
         - { name: tls, secret: { secretName: typica-tls } }
       containers:
         - name: worker
-          image: registry.example.org/typica:0.1.0
+          image: registry.example.org/typica:0.2.0
           args: [dask, worker, --nthreads, "2", --resources, GPU=1, --name, $(DASK_WORKER_NAME),
                  --interface, eth0, --dashboard-address, "127.0.0.1:0"]
           env:

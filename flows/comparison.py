@@ -60,8 +60,10 @@ class Comparison:
                 f"No {'' if described.empty else 'training '}image of {self.source} can be used "
                 f"({first.path}: {first.reason}): check that the source is whole."
             )
-        if self.stored is not None and not self.allow_removals:
-            guards.refuse_mass_removal(self.stored, described)
+        if not self.allow_removals:
+            guards.refuse_withheld(self.table, problems)
+            if self.stored is not None:
+                guards.refuse_mass_removal(self.stored, described)
 
         earlier = self.previous.summary["failures"] if self.previous else []
         entries = [entry for entry in earlier if entry.get("split") in self.carried]

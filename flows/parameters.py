@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from ..errors import TypicaError
-from ..storage.urls import absolute
+from ..storage.urls import absolute, require_store_support
 
 #: The options of `run` that a store remembers and `--clear` resets.
 RunOption = Literal["head", "labels", "hierarchy"]
@@ -17,17 +17,27 @@ _LISTS = ("clear", "drop_split", "unseen")
 
 def flow_parameters(options: dict[str, Any]) -> dict[str, Any]:
     """Make each location absolute, and refuse one with a secret before a server can store it."""
+    require_store_support(os.fspath(options["store"]))
     keywords = {"head": ("auto", "fitted")}
     lists = {name: _as_list(options[name]) for name in _LISTS if name in options}
     return (
         options
         | lists
         | {
-            name: absolute(os.fspath(options[name]))
+            name: _location(options[name])
             for name in _LOCATIONS
             if options.get(name) is not None and options[name] not in keywords.get(name, ())
         }
     )
+
+
+def _location(given: str | os.PathLike[str]) -> str:
+    url = absolute(os.fspath(given))
+    try:
+        url.encode()
+    except UnicodeEncodeError as error:
+        raise TypicaError(f"The path {url!r} is not UTF-8: rename it, or link to it.") from error
+    return url
 
 
 def _as_list(values: str | Sequence[str] | None) -> list[str] | None:

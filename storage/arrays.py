@@ -21,7 +21,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from ..errors import DamagedStoreError
 from .records import REPAIR, write_bytes, writing
-from .urls import is_local, options_for, resolve
+from .urls import delete, is_local, options_for, resolve
 
 Rows = slice | np.ndarray
 
@@ -137,6 +137,9 @@ class Group:
             chunk_rows = CHUNK_BYTES // (int(np.prod(rest)) * (64 if text else dtype.itemsize))
         chunks = (max(min(chunk_rows, shape[0]), 1), *rest) if shape else ()
         with writing(self.url):
+            if self.has(name):  # Zarr's own `overwrite` takes brackets in the path for a pattern.
+                fs, path = resolve(f"{self.url}/{name}")
+                delete(fs, list(fs.find(path)))
             zarr.create_array(
                 _backend(f"{self.url}/{name}"),
                 shape=tuple(shape),
@@ -147,7 +150,6 @@ class Group:
                 # Features and JPEGs barely compress, and trying would cost more than reading.
                 compressors=[*([ZstdCodec(level=1)] if text else []), Crc32cCodec()],
                 chunk_key_encoding={"name": "default", "separator": "."},
-                overwrite=self.has(name),
             )
 
     def write(self, name: str, start: int, values: ArrayLike) -> None:

@@ -14,6 +14,7 @@ from ..methods.zeroshot import ZeroShotModel
 from ..methods.zeroshot_settings import ZeroShotSettings
 from .arrays import Group
 from .commits import Commit
+from .prototypes import read_scaling, write_scaling
 
 _FOREST = {
     "roots": ["tree"],
@@ -45,6 +46,7 @@ def write_model(group: Group, model: ZeroShotModel, notes: Sequence[str]) -> Non
     if embedding:
         group.put("centre", embedding.centre, ["input"])
         group.put("axes", embedding.axes, ["input", "axis"])
+        write_scaling(group, embedding.scaling)
     if topic_model:
         group.put("topics", topic_model.topics, ["word", "topic"])
         for name, dims in _FOREST.items():
@@ -65,7 +67,9 @@ def read_model(group: Group) -> tuple[ZeroShotModel, list[str]]:
     attrs, read = group.attrs, group.read
     settings, means = ZeroShotSettings.from_record(attrs["settings"]), read("means")
     taxonomy = Taxonomy(tuple(attrs["classes"]), len(means), read("membership"), read("like"))
-    embedding = attrs["power"] and Embedding(attrs["power"], read("centre"), read("axes"))
+    embedding = attrs["power"] and Embedding(
+        attrs["power"], read("centre"), read("axes"), read_scaling(group)
+    )
     topic_model = None
     if attrs["sample_width"]:
         from ..methods.forest import Forest

@@ -1,6 +1,6 @@
 """Reasons to stop a run before it replaces a good commit with a bad one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from ..errors import RefusedError, TypicaError
 from ..phrases import counted
 from ..storage.commits import TRAIN, Commit
+from ..storage.sources.reading import is_refusal
 from ..storage.store import Store
 from .recalling import DIGEST
 from .training import sample
@@ -84,6 +85,22 @@ def refuse_mass_removal(stored: pd.DataFrame, table: pd.DataFrame) -> None:
                 f"{lost:,} of the {counted(size, 'stored image')} of {split} are missing "
                 "or unreadable: check that the source is mounted, then add --allow-removals, "
                 "or --split NAME for further images."
+            )
+
+
+def refuse_withheld(table: pd.DataFrame, problems: Mapping[int, str]) -> None:
+    """Raise if the source lists a split, but will not give over half of its files.
+
+    Credentials may allow listing and not reading, and then each file fails as though alone.
+    """
+    places = [place for place, reason in problems.items() if is_refusal(reason)]
+    sizes = table["split"].value_counts()
+    for split, rows in table.loc[places].groupby("split", observed=True):
+        if 2 * len(rows) > (size := sizes[str(split)]):
+            raise RefusedError(
+                f"{len(rows):,} of the {counted(size, 'file')} of {split} were listed but not given "
+                f"({rows['path'].iloc[0]}: {problems[rows.index[0]]}): check the permissions, "
+                "or add --allow-removals to go on without them."
             )
 
 

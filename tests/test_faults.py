@@ -98,6 +98,15 @@ def test_a_run_in_which_everything_fails_is_a_failed_run(photos, clean, tmp_path
     assert commit_of(store).id == commit_of(clean).id
 
 
+def test_a_first_run_whose_source_withholds_most_of_a_split_fails(photos, tmp_path):
+    for path in list(photos.glob("val/*/100[012].png")):
+        path.rename(path.with_name(f"forbidden-{path.name}"))
+    with pytest.raises(TypicaError, match=r"9 of the 12 files of val .*Permission denied"):
+        run(photos, tmp_path / "out")
+    done = run(photos, tmp_path / "out", allow_removals=True)
+    assert (done.extracted, done.failed, done.commit) == (0, 9, 1)
+
+
 def test_a_full_disk_at_each_stage_keeps_the_last_commit(photos, clean, tmp_path, monkeypatch):
     store, full = tmp_path / "full-disk/out", tmp_path / "full-disk/.full"
     (photos / "train/cross/0.png").rename(tmp_path / "later.png")

@@ -33,6 +33,6 @@ def convert(network: Network, folder: Path, mixed: bool) -> None:
         except MemoryError:
             raise  # It may pass, so it is not to be remembered.
         except Exception as error:  # Export and conversion fail in many ways.
-            (folder / "failure.txt").write_text(" ".join(str(error).split())[:200])
+            (folder / "failure.txt").write_text(" ".join(str(error).split())[:200], "utf-8")
             return
     ov.save_model(model, folder / "model.xml", compress_to_fp16=False)

@@ -3,7 +3,7 @@
 import io
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -20,6 +20,7 @@ from .preprocessing import Preprocessing
 Content = bytes | np.ndarray
 
 THUMBNAIL_PIXELS = 96
+_AHEAD_BYTES = 256 << 20  # of files that wait for a decoder
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,17 @@ class Extractor:
             yield from map(self._prepare, contents)
             return
         with ThreadPoolExecutor(self.decoders) as pool:
-            futures = (pool.submit(self._prepare, content) for content in contents)
-            ahead = deque(islice(futures, 8 * self.decoders))
-            while ahead:
-                ahead.extend(islice(futures, 1))
-                yield ahead.popleft().result()
+            ahead: deque[tuple[Future[tuple[np.ndarray, bytes] | str], int]] = deque()
+            held = 0
+            for content in contents:
+                size = len(content) if isinstance(content, bytes) else content.nbytes
+                ahead.append((pool.submit(self._prepare, content), size))
+                held += size
+                while len(ahead) > 8 * self.decoders or held > _AHEAD_BYTES:
+                    future, size = ahead.popleft()
+                    held -= size
+                    yield future.result()
+            yield from (future.result() for future, _ in ahead)
 
     def _prepare(self, content: Content) -> tuple[np.ndarray, bytes] | str:
         try:

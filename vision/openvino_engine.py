@@ -72,7 +72,8 @@ def converted(identity: Identity, load: Callable[[], "Network"], mixed: bool = F
     key = _key(identity.name, identity.weights, identity.options, version("torch"))
     folder = cached(f"{'mixed' if mixed else 'openvino'}-{key}", make)
     if (folder / "failure.txt").exists():
-        raise EngineError(f"OpenVINO cannot convert it: {(folder / 'failure.txt').read_text()}")
+        reason = (folder / "failure.txt").read_text("utf-8")
+        raise EngineError(f"OpenVINO cannot convert it: {reason}")
     return folder
 
 

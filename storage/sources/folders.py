@@ -98,11 +98,13 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
             inside = os.walk(child) if child.is_dir(follow_symlinks=False) else [("", [], [name])]
             found.remarks.ignore(CLUTTER, sum(len(files) for _, _, files in inside))
             continue
+        exact = os.fsencode(name)
+        shown = exact.decode(errors="backslashreplace")  # as UTF-8, whatever the locale
         try:
             status = child.stat()
         except OSError as error:
             if child.is_symlink():
-                yield Entry(printable(name), origin, 0, 0, problem="a link to nothing")
+                yield Entry(shown, origin, 0, 0, problem="a link to nothing")
             elif isinstance(error, FileNotFoundError):  # deleted a moment ago
                 require_folder_of(resolve(folder.path)[0], child.path)
             else:
@@ -113,7 +115,7 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
         elif stat.S_ISREG(status.st_mode):
             # ctime catches an edit that puts mtime back; the inode, folders that swap names.
             stamp = mix(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-            yield Entry(printable(name), origin, status.st_size, stamp, os.fsencode(name))
+            yield Entry(shown, origin, status.st_size, stamp, exact)
         else:
             found.remarks.ignore("pipes, sockets and devices")
 

@@ -26,6 +26,7 @@ T = TypeVar("T")
 Content = bytes | np.ndarray | Failure
 
 PAUSES = (0.2, 1.0)  # seconds before each further attempt
+_GONE, _WITHHELD = "the file is no longer there", "cannot be read"
 _AHEAD_BYTES = 64 * 2**20
 _REQUEST_BYTES = 4 * 2**20
 _GAP_BYTES = 64 * 2**10  # reading this much in vain is cheaper than another request
@@ -241,7 +242,14 @@ def _unpack(origin: Origin, part: bytes, item: _Item) -> Content:
         return Failure(item.path, _reason(error))
 
 
+def is_refusal(reason: str) -> bool:
+    """Return whether a Failure's reason says that the source withheld the file's bytes."""
+    return reason.startswith((_GONE, _WITHHELD))
+
+
 def _reason(error: Exception) -> str:
     if isinstance(error, FileNotFoundError):
-        return "the file is no longer there"
-    return explain(error) if isinstance(error, ValueError) else f"cannot be read: {explain(error)}"
+        return _GONE
+    if isinstance(error, ValueError):
+        return explain(error)
+    return f"{_WITHHELD}: {explain(error)}"

@@ -2,6 +2,7 @@
 
 - Opening `crashes.png` kills the process.
 - Opening `waits.png` leaves `.waiting-<pid>` beside it, and waits while `.hold` is there.
+- Opening `forbidden-*` is refused.
 - Writing under `full-disk/` fails if the path holds the text of `full-disk/.full`.
 """
 
@@ -19,6 +20,8 @@ def _inject(event, arguments):
     path, flags = os.fsdecode(arguments[0]), arguments[2]
     if path.endswith("/crashes.png"):
         os.kill(os.getpid(), signal.SIGKILL)
+    if "/forbidden-" in path:
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     if path.endswith("/waits.png"):
         Path(path).with_name(f".waiting-{os.getpid()}").touch()
         while Path(path).with_name(".hold").exists():
