@@ -98,7 +98,7 @@ def refuse_withheld(table: pd.DataFrame, problems: Mapping[int, str]) -> None:
     for split, rows in table.loc[places].groupby("split", observed=True):
         if 2 * len(rows) > (size := sizes[str(split)]):
             raise RefusedError(
-                f"{len(rows):,} of the {counted(size, 'file')} of {split} were listed but not given "
+                f"{len(rows):,} of the {counted(size, 'file')} of {split} are withheld "
                 f"({rows['path'].iloc[0]}: {problems[rows.index[0]]}): check the permissions, "
                 "or add --allow-removals to go on without them."
             )
