@@ -1,9 +1,12 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint clean
+.PHONY: demo quick test lint clean
 
 demo: .venv/installed
 	.venv/bin/typica demo
+
+quick: .venv/installed-dev
+	.venv/bin/pytest -m "not slow"
 
 test: .venv/installed-dev
 	.venv/bin/pytest

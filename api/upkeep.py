@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import DamagedStoreError
+from ..flows.options import Location
 from ..phrases import listed
-from ..storage.health import find_damage, stored_bytes
-from ..storage.pruning import GRACE_HOURS, Pruned, prune_store
-from ..storage.settings import Settings
-from ..storage.store import FORMAT, Store
-from ..vision.identity import Identity
-from .types import Location
+from ..storage.store.health import find_damage, stored_bytes
+from ..storage.store.maintenance import GRACE_HOURS, Pruned, prune_store
+from ..storage.store.root import FORMAT, Store
+from ..storage.store.settings import Settings
+from ..vision.models.identity import Identity
 
 
 @dataclass(frozen=True)

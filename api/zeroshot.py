@@ -1,17 +1,24 @@
-"""Fitting and measuring a model of classes that have no training images."""
+"""Fitting, using and measuring a model of classes that have no training images."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..flows.parameters import flow_parameters
+import numpy as np
+
+from ..analysis.lookup import Image, locate_all
+from ..analysis.recognition import Evaluation, Fitted, Prediction, _columns, _predict
+from ..errors import Failure, TypicaError
+from ..flows.options import Location, flow_parameters
 from ..flows.services import local_services
-from ..flows.zeroshot_options import fit_settings, plan_evaluation
-from ..methods.zeroshot_settings import Codebook, Method, Option
-from ..report.recognition import Evaluation, Fitted
-from ..storage.settings import Settings
-from ..storage.store import Store, until_committed
-from .types import Location
+from ..flows.zeroshot_plan import fit_settings, plan_evaluation
+from ..methods.zeroshot.settings import Codebook, Method, Option
+from ..storage.export import write_csv
+from ..storage.files import require_not_input, require_suffix
+from ..storage.store.models import read_zeroshot_model, zeroshot_group
+from ..storage.store.root import Store, until_committed
+from ..storage.store.selection import without_labels
+from ..storage.store.settings import Settings
 
 
 def zeroshot_fit(
@@ -39,7 +46,7 @@ def zeroshot_fit(
     # The server and the cluster start in other processes while this one checks and imports.
     with local_services(scheduler):
         until_committed(lambda: fit_settings(parameters))
-        from ..flows.runtime import launch
+        from ..flows.runtime.launch import launch
         from ..flows.zeroshot import fit
 
         return launch(fit, **parameters)
@@ -100,6 +107,51 @@ def zeroshot_evaluate(
     with local_services(scheduler):
         plan_evaluation(parameters)
         from ..flows.evaluation import evaluate
-        from ..flows.runtime import launch
+        from ..flows.runtime.launch import launch
 
         return launch(evaluate, **parameters)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    #: Empty if they were written to a file.
+    predictions: list[Prediction]
+    failures: list[Failure]
+    rows: int
+    output: str | None
+
+
+def zeroshot_predict(
+    store: Location,
+    images: Image | Sequence[Image] = (),
+    *,
+    split: str | None = None,
+    output: Location | None = None,
+) -> Predictions:
+    """Classify images, or else a stored split, among all classes. Starts no server or cluster.
+
+    An image is a path or URL, a file's bytes, pixels, or the path of an image in the store.
+    With `output`, the predictions are streamed to that CSV file.
+    """
+    if (isinstance(images, np.ndarray) or bool(images)) == bool(split):
+        raise TypicaError("Name either some images or a --split to predict.")
+    opened = Store.open(os.fspath(store))
+    commit = opened.latest()
+    model, _ = read_zeroshot_model(zeroshot_group(commit))
+    failures: list[Failure] = []
+    if split:
+        stored = without_labels(commit.split(split))
+        rows = len(stored)
+        blocks = ((b.split.read("path", b.rows).tolist(), b.features()) for b in stored.batches())
+    else:
+        found, failures = locate_all(opened, commit, images)
+        features = np.concatenate([image.features for image in found])
+        blocks, rows = [([image.name for image in found], features)], len(found)
+    predicted = (list(_predict(model, *block)) for block in blocks)
+    if not output:
+        return Predictions([each for block in predicted for each in block], failures, rows, None)
+    output = os.fspath(output)
+    require_suffix(output, ".csv")
+    require_not_input(output, commit)
+    write_csv(output, map(_columns, predicted))
+    return Predictions([], failures, rows, output)

@@ -10,9 +10,9 @@ import argparse
 from pathlib import Path
 
 from typica import api
-from typica.report import comparison
+from typica.analysis import clustering as comparison
 from typica.report.figures import draw_comparison
-from typica.storage.store import Store
+from typica.storage.store.root import Store
 from typica.vision.decoding import decode
 
 

@@ -18,9 +18,9 @@ from pathlib import Path
 import numpy as np
 from timing import timed
 
-from typica.vision.cards import network_card
+from typica.vision.engines.base import cosines
 from typica.vision.extractor import load_extractor
-from typica.vision.probe import cosines
+from typica.vision.models.cards import network_card
 
 
 def random_weights(model, folder):
@@ -56,9 +56,9 @@ def main():
         exact = network_card(options.model, weights).identity
         exact = replace(exact, frozen={"weights": weights.name} if weights else {})
         # As on a worker: a GPU takes two jobs at once, and a CPU one for each core.
-        jobs, seat = (2, {"decoders": cores}) if cuda else (cores, {"streams": cores})
+        jobs, hardware = (2, {"decoders": cores}) if cuda else (cores, {"streams": cores})
         fast = replace(exact, fidelity="default")
-        extractor = load_extractor(fast, lambda _: weights, device=options.device, **seat)
+        extractor = load_extractor(fast, lambda _: weights, device=options.device, **hardware)
         extractor(contents(files[: extractor.engine.batch]))
         start = time.perf_counter()
         with ThreadPoolExecutor(jobs) as pool:

@@ -14,7 +14,7 @@ from pathlib import Path
 from sources import write_photographs
 from timing import first_run, row, timed, typica
 
-from typica.vision.identity import DEFAULT_MODEL
+from typica.vision.models.identity import DEFAULT_MODEL
 
 HERE, FEW = Path(__file__).parent, 16
 

@@ -24,7 +24,7 @@ import xarray as xr
 from PIL import Image
 
 from typica import api
-from typica.storage.store import Store
+from typica.storage.store.root import Store
 
 CLASSES = 4
 

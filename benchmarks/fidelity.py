@@ -9,7 +9,7 @@ import tempfile
 import numpy as np
 
 from typica import api
-from typica.vision.probe import cosines
+from typica.vision.engines.base import cosines
 
 
 def main():

@@ -21,12 +21,12 @@ from sources import bucket
 from timing import row
 
 from typica import api
-from typica.flows import extraction
-from typica.flows.runtime import use_api
+from typica.flows.runtime.launch import use_api
 from typica.flows.services import local_server, local_services, running
+from typica.flows.stages import extract as extraction
 from typica.storage.sources.listing import list_collection
+from typica.storage.sources.parallel import here
 from typica.storage.sources.reading import read_items
-from typica.storage.sources.spreading import here
 
 
 def tasks(folder, classes=300):
@@ -55,7 +55,7 @@ def tasks(folder, classes=300):
 
 @contextmanager
 def counting(title, count):
-    """Yields a `Spread` that notes how much of this process's work a cluster would take over."""
+    """Yields a `Mapper` that notes how much of this process's work a cluster would take over."""
     shared, start = [], time.process_time()
 
     def spread(function, items):

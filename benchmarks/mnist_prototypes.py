@@ -14,9 +14,9 @@ from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 
 from typica import api
 from typica.report.figures import ATYPICAL, SOFT, TYPICAL, draw_strip, drawing
-from typica.report.thumbnails import open_thumbnail
-from typica.storage.prototypes import read_prototypes
-from typica.storage.store import Store
+from typica.storage.store.models import read_prototypes
+from typica.storage.store.root import Store
+from typica.vision.decoding import open_thumbnail
 
 
 def main():

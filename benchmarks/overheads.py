@@ -17,7 +17,7 @@ from PIL import Image
 from sources import bucket, write_photographs
 from timing import first_run, row, timed, typica
 
-from typica.vision.identity import DEFAULT_MODEL
+from typica.vision.models.identity import DEFAULT_MODEL
 
 # Quick models make each overhead a larger share than it is with the default.
 QUICK, QUICKEST = "resnet18.a1_in1k", "mobilenetv3_large_100.ra_in1k"

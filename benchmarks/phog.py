@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 from skimage import data, feature
 
-from typica.vision.phog import phog
+from typica.vision.descriptors.phog import phog
 
 
 def reference_phog(image, levels=3, bins=20, angle=180):

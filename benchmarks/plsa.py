@@ -16,7 +16,7 @@ from sklearn.decomposition import NMF
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from typica.methods import plsa
+from typica.methods.zeroshot import plsa
 
 # Documents, words, topics, and words in a document.
 CORPORA = {"dense": (3_000, 500, 10, 2_000), "sparse": (20_000, 10_000, 50, 100)}

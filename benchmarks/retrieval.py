@@ -6,7 +6,7 @@ from rated_sets import load, parse_options, print_table
 
 from typica.methods import neighbours as nearest
 from typica.methods.descriptor import PrototypeDescriptor
-from typica.methods.signature import normalise_halves
+from typica.methods.typicality.signature import normalise_halves
 
 
 def retrieval(train, test, groups=None):

@@ -13,16 +13,16 @@ from pathlib import Path
 import numpy as np
 
 from typica import api
+from typica.analysis.recognition import FIGURE_NAMES, percentages
 from typica.flows.services import local_services
-from typica.methods import calibration
-from typica.methods.embedding import class_sums
-from typica.methods.matching import match
 from typica.methods.vectors import unit
-from typica.methods.zeroshot_metrics import mean_and_spread, measure
-from typica.report.recognition import FIGURE_NAMES, percentages
-from typica.storage.hierarchy import read_hierarchy
-from typica.storage.selection import select
-from typica.storage.store import Store
+from typica.methods.zeroshot import calibration
+from typica.methods.zeroshot.embedding import class_sums
+from typica.methods.zeroshot.hierarchy import match
+from typica.methods.zeroshot.metrics import mean_and_spread, measure
+from typica.storage.store.root import Store
+from typica.storage.store.selection import select
+from typica.storage.tables import read_hierarchy
 
 RUNS = {
     "`prototypes`": {"method": "prototypes"},

@@ -17,11 +17,11 @@ import numpy as np
 import psutil
 
 from typica import api
+from typica.flows.runtime.progress import timed
 from typica.flows.services import local_services
-from typica.flows.stages import timed
-from typica.storage.commits import Commit, Split, chunk_rows_for
-from typica.storage.store import Store
-from typica.vision.identity import PRECOMPUTED, Identity
+from typica.storage.store.commits import Commit, Split, chunk_rows_for
+from typica.storage.store.root import Store
+from typica.vision.models.identity import PRECOMPUTED, Identity
 
 CLASSES, GROUPS = 1_000, 100
 

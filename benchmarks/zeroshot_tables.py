@@ -20,15 +20,14 @@ from pathlib import Path
 import numpy as np
 
 from typica import api
+from typica.analysis.recognition import FIGURE_NAMES, percentages
 from typica.flows.services import local_services
-from typica.methods import zeroshot
-from typica.methods.hierarchy import Hierarchy
-from typica.methods.matching import match
-from typica.methods.zeroshot_metrics import mean_and_spread, measure
-from typica.methods.zeroshot_settings import ZeroShotSettings
-from typica.report.recognition import FIGURE_NAMES, percentages
-from typica.storage.hierarchy import read_hierarchy
-from typica.storage.store import Store
+from typica.methods.zeroshot import model as zeroshot
+from typica.methods.zeroshot.hierarchy import Hierarchy, match
+from typica.methods.zeroshot.metrics import mean_and_spread, measure
+from typica.methods.zeroshot.settings import ZeroShotSettings
+from typica.storage.store.root import Store
+from typica.storage.tables import read_hierarchy
 
 # The printed accuracies by q and codebook. "fine" is the paper's "without HiC concept".
 CIFAR = {(0, "fine"): 58.13, (0, "jcofi"): 57.79, (0, "cofi"): 58.21, (0, "coarse"): None}

@@ -4,7 +4,6 @@ import atexit
 import gc
 import os
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
@@ -12,27 +11,8 @@ import click
 from .. import offline as offline
 from ..errors import TypicaError
 from ..streams import protect_results
-from .encoding import restart_in_utf8
-from .output import printable
-
-# Command to module, in the order that --help lists them. The function has the command's name.
-_COMMANDS = {
-    "demo": "running",
-    "check": "checking",
-    "run": "running",
-    "report": "results",
-    "export": "results",
-    "changes": "results",
-    "duplicates": "results",
-    "explain": "results",
-    "compare": "results",
-    "score": "querying",
-    "similar": "querying",
-    "zeroshot": "zeroshot",
-    "serve": "running",
-    "status": "upkeep",
-    "prune": "upkeep",
-}
+from . import pipeline, results, upkeep, zeroshot
+from .output import printable, restart_in_utf8
 
 
 class _Typica(click.Group):
@@ -43,11 +23,8 @@ class _Typica(click.Group):
         return super().main(args, *more, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = _COMMANDS.get(cmd_name)
-        return getattr(import_module(f".{module}", __name__), cmd_name) if module else None
+        """In the order in which they were added, and not by name."""
+        return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -71,3 +48,23 @@ def main() -> None:
     gc.set_threshold(100_000)
     # Not with Triton, which torch may load: it would print what was left uncollected as leaks.
     atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+
+
+for command in (
+    pipeline.demo,
+    pipeline.check,
+    pipeline.run,
+    results.report,
+    results.export,
+    results.changes,
+    results.duplicates,
+    results.explain,
+    results.compare,
+    results.score,
+    results.similar,
+    zeroshot.zeroshot,
+    pipeline.serve,
+    upkeep.status,
+    upkeep.prune,
+):
+    main.add_command(command)

@@ -3,8 +3,11 @@
 import dataclasses
 import json
 import math
+import os
 import re
+import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -47,3 +50,20 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return _plain(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def restart_in_utf8() -> None:
+    """Replace this process by one in Python's UTF-8 mode, unless it reads names so already.
+
+    Under a Latin-1 locale, a folder with a Chinese name would otherwise give a garbled class, and
+    match no row of a table. Output keeps the terminal's encoding. A command whose own arguments or
+    working folder are named in another encoding stays as it is, since only that can read them.
+    """
+    if sys.getfilesystemencoding() == "utf-8":
+        return
+    try:
+        os.fsencode(" ".join([str(Path.cwd()), *sys.orig_argv])).decode()
+    except UnicodeError:
+        return
+    env = {"PYTHONIOENCODING": sys.stdout.encoding, **os.environ, "PYTHONUTF8": "1"}
+    os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], env)

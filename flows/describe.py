@@ -8,28 +8,25 @@ from typing import Any
 from prefect import flow
 
 from ..errors import DamagedStoreError, TypicaError
-from ..storage.arrays import Group
-from ..storage.commits import Commit
-from ..storage.health import require_whole
-from ..storage.store import Store, until_committed
+from ..storage.store.arrays import Group
+from ..storage.store.commits import Commit
+from ..storage.store.health import require_whole
+from ..storage.store.root import Store, until_committed
 from ..storage.urls import absolute
-from ..tasks.heads import pretrained_head
-from ..vision.identity import Device, Precision
-from .artifacts import publish
-from .cluster import connect, connection
-from .comparison import Comparison, compare_with_store
-from .extraction import Extraction, extract_features
-from .fanout import spread_listing
-from .gathering import gather_splits
-from .models import claim_store
-from .parameters import RunOption
-from .scoring import score_collection
-from .settings import Plan, settle, without_zeroshot
-from .stages import timed
-from .summary import RunSummary
-from .survey import Survey, survey
-from .tally import Outcome, summarise
-from .upkeep import verify_store
+from ..vision.models.identity import Device, Precision
+from .options import RunOption
+from .runtime.cluster import connect, connection
+from .runtime.fanout import map_on_workers
+from .runtime.progress import timed
+from .stages.diff import Diff, compare_with_store, verify_store
+from .stages.extract import Extraction, extract_features
+from .stages.gather import gather_splits
+from .stages.model import pretrained_head
+from .stages.prepare import Preparation, prepare
+from .stages.score import score_collection
+from .stages.settings import Plan, settle, without_zeroshot
+from .stages.summary import Outcome, RunSummary, publish, summarise
+from .stages.training import claim_store
 
 
 @flow(name="describe", flow_run_name="describe {source}", persist_result=False)
@@ -75,12 +72,12 @@ def describe(
     """
     parameters = dict(locals())
     start = perf_counter()
-    surveys: list[Survey] = []
+    surveys: list[Preparation] = []
     extractions: list[Extraction] = []
 
     def attempt() -> Outcome:
         # The source is listed anew too, or the slower of two runs would undo what the other saw.
-        surveys[:] = [survey(parameters, spread_listing, again=bool(surveys))]
+        surveys[:] = [prepare(parameters, map_on_workers, again=bool(surveys))]
         return _update(parameters, surveys[0], extractions)
 
     with timed() as timings, connect(scheduler, absolute(source), device=device, workers=workers):
@@ -90,7 +87,9 @@ def describe(
     return summary
 
 
-def _update(parameters: Mapping[str, Any], found: Survey, extractions: list[Extraction]) -> Outcome:
+def _update(
+    parameters: Mapping[str, Any], found: Preparation, extractions: list[Extraction]
+) -> Outcome:
     """Build on the commit that the survey found. `extractions` holds earlier attempts' work."""
     previous, verify, notes = found.previous, parameters["verify"], list(found.listing.notes)
     connection().require_device()
@@ -123,13 +122,13 @@ def _update(parameters: Mapping[str, Any], found: Survey, extractions: list[Extr
             return Outcome(store, store.commit(draft, after=previous), state, failures, notes)
 
 
-def _compute(store: Store, run: Group, state: Comparison, plan: Plan, notes: list[str]) -> Commit:
+def _compute(store: Store, run: Group, state: Diff, plan: Plan, notes: list[str]) -> Commit:
     """Everything after the features. Returns the draft of a commit, and adds to `notes`."""
     draft = gather_splits(store, run, state)
     notes += score_collection(draft, pretrained_head(store, draft.classes, plan.settings.head))
     if not (plan.zeroshot and plan.settings.zeroshot):
         return draft
-    from .zeroshot import fit_zeroshot  # Most runs need not import it.
+    from .stages.zeroshot import fit_zeroshot  # Most runs need not import it.
 
     try:
         notes += fit_zeroshot(draft, plan.settings.zeroshot, run.child("zeroshot"))

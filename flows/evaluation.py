@@ -5,24 +5,18 @@ from dataclasses import replace
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 
+from ..analysis.recognition import Evaluation, Result, Trial, caveats, images_to_test
 from ..errors import TypicaError
-from ..methods.hierarchy import Taxonomy
-from ..methods.zeroshot import ZeroShotModel
-from ..methods.zeroshot_metrics import Measurement, measure
-from ..methods.zeroshot_settings import Codebook, Method
-from ..report.recognition import Evaluation, Result, Trial, caveats, images_to_test
-from ..storage.arrays import Group
-from ..storage.commits import TRAIN
-from ..storage.selection import Selection, select
-from ..storage.zeroshot import model_group, read_model, write_model
-from ..tasks.zeroshot import classify
-from .artifacts import literal, table
-from .cluster import connect
-from .fanout import fan_out
-from .progress import watched
-from .stages import stage
-from .zeroshot import fit_model
-from .zeroshot_options import EvaluationPlan, plan_evaluation
+from ..methods.zeroshot.metrics import Measurement
+from ..methods.zeroshot.model import ZeroShotModel
+from ..methods.zeroshot.settings import Codebook, Method
+from ..storage.store.commits import TRAIN
+from ..storage.store.models import read_zeroshot_model, write_zeroshot_model, zeroshot_group
+from ..storage.store.selection import Selection, select
+from .runtime.cluster import connect
+from .runtime.progress import literal, table, watched
+from .stages.zeroshot import fit_model, measure_model
+from .zeroshot_plan import EvaluationPlan, plan_evaluation
 
 
 @flow(name="zeroshot-evaluate", flow_run_name="zeroshot evaluate {store}", persist_result=False)
@@ -73,7 +67,7 @@ def evaluate(
             )
             trials.setdefault(q, []).append(Trial.of(*tested))
             if pictures and not turn:
-                from ..report.zeroshot import write_pictures
+                from ..report.recognition import write_pictures
 
                 files = write_pictures(pictures, *tested)
     results = [Result.of(q, its_trials) for q, its_trials in trials.items()]
@@ -86,15 +80,9 @@ def evaluate(
     return evaluation
 
 
-@stage("Evaluation")
-def measure_model(taxonomy: Taxonomy, group: Group, images: Selection) -> Measurement:
-    blocks = fan_out("Evaluation", classify, images.batches(), group)
-    return measure(blocks, len(images), len(taxonomy.classes), taxonomy.seen)
-
-
 def _test_stored(plan: EvaluationPlan, notes: list[str]) -> tuple[ZeroShotModel, Measurement]:
-    group = model_group(plan.commit)
-    model, _ = read_model(group)
+    group = zeroshot_group(plan.commit)
+    model, _ = read_zeroshot_model(group)
     images = _require_some(images_to_test(plan.split, model.taxonomy, notes))
     return model, measure_model(model.taxonomy, group, images)
 
@@ -125,7 +113,7 @@ def _test_held_out(
         images = _require_some(images_to_test(plan.split, taxonomy, found))
     with plan.store.running() as run:
         model, more = fit_model(commit, labelled[~tested], taxonomy, settings, run)
-        write_model(run, model, more)
+        write_zeroshot_model(run, model, more)
         notes += found + more
         return model, measure_model(taxonomy, run, images)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from ..errors import TypicaError
 from ..offline import bypass_proxy
 from ..streams import protect_streams
-from .lifeline import Child, spawn
-from .server_home import new_password, private_home, stored_password
+from .local.home import new_password, private_home, stored_password
+from .local.lifeline import Child, spawn
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 _AUTH = "PREFECT_SERVER_API_AUTH_STRING"
@@ -65,7 +65,7 @@ def local_server(port: int = 0, lasting: bool = False) -> Iterator[Server]:
             }
             arguments = listener.fileno(), "lasting" if lasting else "temporary"
             child = stack.enter_context(
-                spawn("Prefect server", "local_server", *arguments, env=env, fds=arguments[:1])
+                spawn("Prefect server", "server", *arguments, env=env, fds=arguments[:1])
             )
         yield Server(child, f"{origin}/api", env[_AUTH], password_file)
 
@@ -74,7 +74,7 @@ def local_server(port: int = 0, lasting: bool = False) -> Iterator[Server]:
 def local_cluster(device: str = "auto", workers: int | None = None) -> Iterator[Child]:
     """A Dask cluster on loopback, whose workers share the cores without oversubscription."""
     env = os.environ | _ONE_THREAD
-    with spawn("Dask cluster", "local_cluster", device, workers or 0, env=env) as child:
+    with spawn("Dask cluster", "cluster", device, workers or 0, env=env) as child:
         yield child
 
 

@@ -11,13 +11,21 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from . import head as heads
 from . import neighbours as nearest
-from .description import Reference, describe
-from .head import Head, sample_rows
-from .prototypes import build_prototypes, member_moments
-from .ranking import Images, Verdicts, Witnesses, assess, calibrate, calibration_size
 from .scaling import SCALING_SAMPLE, Scaling, fit_scaling
+from .typicality import head as heads
+from .typicality.head import Head, sample_rows
+from .typicality.prototypes import build_prototypes, member_moments
+from .typicality.scores import (
+    Classifiers,
+    Images,
+    LabelScores,
+    Reference,
+    assess,
+    describe,
+    fit_scorer,
+    scorer_sample_size,
+)
 
 
 class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -53,7 +61,7 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         rows = sample_rows(keys, SCALING_SAMPLE)
         scaling = fit_scaling(features[rows], labels[rows])
         scaled = scaling(features)
-        witnesses, head = self._choose_heads(scaled, labels, keys, scaling)
+        classifiers, head = self._choose_heads(scaled, labels, keys, scaling)
 
         count = nearest.cell_count(len(features))
         sample = scaled[sample_rows(keys, nearest.CELL_SAMPLE * count)]
@@ -64,9 +72,9 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         neighbours = self._search(features, own_rows=np.arange(len(features)))
 
         images = Images(features, labels, neighbours, keys)
-        sample = images[sample_rows(keys, calibration_size(len(self.classes_)))]
-        self.judge_ = calibrate(witnesses, sample)
-        verdicts = assess(self.judge_, images)
+        sample = images[sample_rows(keys, scorer_sample_size(len(self.classes_)))]
+        self.scorer_ = fit_scorer(classifiers, sample)
+        verdicts = assess(self.scorer_, images)
         moments = member_moments(features, labels, verdicts.predicted, scaling.wild(features))
         self.prototypes_, self.n_typical_ = build_prototypes([moments], head.weights, head.bias)
         self.reference_ = Reference.of(verdicts.fit, labels, len(self.classes_))
@@ -91,7 +99,7 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
             check_consistent_length(features, y)
             labels = pd.Index(self.classes_).get_indexer(pd.Index(np.asarray(y)))
         neighbours = self._search(features)
-        verdicts = assess(self.judge_, Images(features, labels, neighbours))
+        verdicts = assess(self.scorer_, Images(features, labels, neighbours))
         return self._table(features, labels, verdicts, neighbours)
 
     def __sklearn_tags__(self) -> Any:
@@ -109,13 +117,13 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._validate(X, reset=False)
 
     def _predict(self, features: np.ndarray) -> np.ndarray:
-        witnesses = self.judge_.witnesses
-        return witnesses.head.logits(witnesses.scaling(features)).argmax(axis=1)
+        classifiers = self.scorer_.classifiers
+        return classifiers.head.logits(classifiers.scaling(features)).argmax(axis=1)
 
     def _choose_heads(
         self, features: np.ndarray, labels: np.ndarray, keys: np.ndarray, scaling: Scaling
-    ) -> tuple[Witnesses, Head]:
-        """From scaled features, the witnesses, and the head in the units of the raw ones."""
+    ) -> tuple[Classifiers, Head]:
+        """From scaled features, the classifiers, and the head in the units of the raw ones."""
         classes, width = shape = len(self.classes_), features.shape[1]
         if self.weights is not None:
             bias = np.zeros(classes) if self.bias is None else self.bias
@@ -125,16 +133,16 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
                     f"weights and bias must have the shapes {shape} and {(classes,)}, "
                     f"not {head.weights.shape} and {head.bias.shape}."
                 )
-            return Witnesses(head.scaled(scaling), None, labels, scaling), head
+            return Classifiers(head.scaled(scaling), None, labels, scaling), head
         if classes == 1:
             head = heads.uniform_head(width)
-            return Witnesses(head.scaled(scaling), None, labels, scaling), head
+            return Classifiers(head.scaled(scaling), None, labels, scaling), head
         basis = None
         if width > heads.MAX_DIRECTIONS:
             basis = heads.principal_basis(features[sample_rows(keys, heads.BASIS_SAMPLE)])
         statistics = heads.class_statistics(features, labels, keys, basis)
         head, matcher = heads.fit_heads([statistics], classes, basis)
-        return Witnesses(head, matcher, labels, scaling), head.unscaled(scaling)
+        return Classifiers(head, matcher, labels, scaling), head.unscaled(scaling)
 
     def _search(
         self, features: np.ndarray, own_rows: np.ndarray | None = None
@@ -145,7 +153,7 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         self,
         features: np.ndarray,
         labels: np.ndarray,
-        verdicts: Verdicts,
+        verdicts: LabelScores,
         neighbours: nearest.Neighbours,
     ) -> pd.DataFrame:
         found = describe(

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .prototypes import group_moments
 from .scaling import Scaling
+from .typicality.prototypes import group_moments
 from .vectors import batches, unit
 
 NEIGHBOURS = 20

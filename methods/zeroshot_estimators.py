@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from . import forest, plsa
-from .topics import count_words
-from .zeroshot_settings import Codebook
+from .zeroshot import forest, plsa
+from .zeroshot.settings import Codebook
+from .zeroshot.topics import count_words
 
 
 class HiCForest(TransformerMixin, BaseEstimator):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..methods.prototypes import Prototypes
-from ..storage.commits import TRAIN, Commit
-from ..storage.store import Store
+from ..methods.typicality.prototypes import Prototypes
+from ..storage.store.commits import TRAIN, Commit
+from ..storage.store.root import Store
 from .bins import bin_edges
 from .thumbnails import thumbnail_urls
 

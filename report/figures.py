@@ -1,5 +1,6 @@
 """Pictures drawn with matplotlib. Users' text is never read as mathtext."""
 
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,14 +8,18 @@ from dataclasses import astuple
 from typing import IO, TYPE_CHECKING, Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
-from .thumbnails import open_thumbnail
+from ..analysis.lookup import Term
+from ..vision.decoding import open_thumbnail
+from .bins import bin_edges
 
 if TYPE_CHECKING:
-    from .comparison import Result
+    from ..analysis.clustering import DescriptorResult
+
 
 TYPICAL, ATYPICAL, SOFT = "#2563d9", "#e08a1e", "#3b4252"
 
@@ -59,7 +64,7 @@ def draw_strip(
         axes.set_title("\n".join(lines), fontsize=8)
 
 
-def draw_comparison(file: IO[bytes], results: "list[Result]") -> None:
+def draw_comparison(file: IO[bytes], results: "list[DescriptorResult]") -> None:
     """Figure 7: each metric against the number of classes, one line for each descriptor."""
     titles = ("Homogeneity", "Completeness", "V-measure", "Adjusted Rand", "Adjusted mutual info")
     names = list(dict.fromkeys(result.descriptor for result in results))
@@ -76,3 +81,46 @@ def draw_comparison(file: IO[bytes], results: "list[Result]") -> None:
             axes.grid(alpha=0.25)
         key.axis("off")
         key.legend(*panels[0].get_legend_handles_labels(), loc="center")
+
+
+def draw_explanation(
+    file: IO[bytes],
+    *,
+    title: str,
+    image: bytes,
+    distance: float,
+    distances: np.ndarray,
+    terms: Sequence[Term],
+    typical: Sequence[bytes],
+    nearest: Sequence[tuple[bytes, str]],
+) -> None:
+    """Images are JPEGs, `nearest` with captions. If all are empty, only plots are drawn."""
+    pass
+
+    pictured = any([image, *typical, *(jpeg for jpeg, _ in nearest)])
+    with drawing(file, 9.5, 6.8 if pictured else 3.6) as figure:
+        figure.suptitle(textwrap.fill(title, 110, max_lines=2), weight="bold", fontsize=11)
+        if pictured:
+            top, *strips = figure.subfigures(3, squeeze=False, height_ratios=[31, 16, 19]).flat
+            shown, spread, bars = top.subplots(1, 3, width_ratios=[2, 3, 3.5])
+            draw_thumbnail(shown, image)
+            shown.axis("off")
+            draw_strip(strips[0], "The class's most typical images", [(j, "") for j in typical])
+            draw_strip(strips[1], "The nearest training images, with their cosines", nearest)
+        else:
+            spread, bars = figure.subplots(1, 2)
+
+        edges = bin_edges(distances, 30).tolist()
+        spread.hist(distances.astype(float), edges, color=TYPICAL, alpha=0.6, label="the class")
+        spread.axvline(distance, color=ATYPICAL, linewidth=2, label="this image")
+        spread.set(title="Distance from the prototype", yticks=[])
+        spread.spines["left"].set_visible(False)
+        spread.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2)
+
+        names = [f"{t.feature} {'high' if t.value > t.mean else 'low'}" for t in terms]
+        bars.barh(names, [t.distance for t in terms], color=ATYPICAL, label="this image")
+        usual = [abs(t.weight) * t.std for t in terms]
+        bars.barh(names, usual, height=0.25, color=SOFT, label="one standard deviation")
+        bars.set(title=f"The features that make {sum(t.share for t in terms):.0%} of it")
+        bars.invert_yaxis()
+        bars.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2)

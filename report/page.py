@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 import jinja2
 import numpy as np
 
-from ..storage.commits import Commit, Split
-from ..storage.store import Store
-from .changes import changes_between
+from ..analysis.changes import changes_between
+from ..analysis.duplicates import find_duplicates
+from ..storage.store.commits import Commit, Split
+from ..storage.store.root import Store
 from .classes import class_views
-from .duplicates import find_duplicates
 from .thumbnails import data_url, thumbnail_urls
 
 LISTED = 240
@@ -62,7 +62,7 @@ def render(store: Store, commit: Commit) -> str:
 
     zeroshot = None
     if commit.zeroshot:
-        from .zeroshot import section
+        from .recognition import section
 
         zeroshot = section(commit)
 

@@ -1,149 +1,150 @@
-"""What fitting and evaluating a zero-shot model found, as data and as text."""
+"""A zero-shot model's pictures, and its section of the report."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+import io
+from dataclasses import dataclass
+from typing import Any
 
-from ..methods.hierarchy import Taxonomy
-from ..methods.zeroshot import ZeroShotModel
-from ..methods.zeroshot_metrics import Figures, Measurement, mean_and_spread
-from ..methods.zeroshot_settings import ZeroShotSettings
-from ..phrases import listed
-from ..storage.commits import TRAIN, Split
-from ..storage.selection import Selection, select
-from ..vision.identity import Identity
+import numpy as np
+from matplotlib.colors import PowerNorm
 
-FIGURE_NAMES = ("Unseen top-1", "Seen", "Unseen", "H", "Balanced accuracy", "AUC")
-LEGEND = (
-    "Per-class means, in percent. For unseen top-1 only unseen classes compete; for seen, unseen "
-    "and their harmonic mean H, all do. Balanced accuracy and AUC are one class against the rest."
+from ..analysis.recognition import (
+    FIGURE_NAMES,
+    LEGEND,
+    Fitted,
+    caveats,
+    images_to_test,
+    percentages,
 )
-_NAMED = 12
+from ..methods.zeroshot.metrics import Measurement, measure
+from ..methods.zeroshot.model import ZeroShotModel
+from ..storage.files import replacing
+from ..storage.store.commits import Commit
+from ..storage.store.models import read_zeroshot_model, zeroshot_group
+from ..storage.store.root import Store
+from ..storage.store.selection import labelled_splits
+from .figures import ATYPICAL, drawing
+
+#: A picture with more classes than this shows the unseen ones and their relatives first.
+_MOST_CLASSES = 100
+#: The report is made in one process, so it measures an even sample of a split with more images.
+_MOST_IMAGES = 50_000
 
 
 @dataclass(frozen=True)
-class Fitted:
-    method: str
-    seen: list[str]
-    unseen: list[str]
-    #: Sets of classes that the model cannot tell apart.
-    ties: list[list[str]]
-    #: The split whose images the model also learnt from.
-    unlabelled: str | None
+class SectionTable:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    png: bytes
+
+
+@dataclass(frozen=True)
+class Section:
+    summary: str
     notes: list[str]
-
-    @classmethod
-    def of(cls, model: ZeroShotModel, notes: list[str]) -> "Fitted":
-        taxonomy, settings = model.taxonomy, model.settings
-        seen, unseen = list(taxonomy.classes[: taxonomy.seen]), list(taxonomy.unseen)
-        return cls(settings.method, seen, unseen, model.ties, settings.unlabelled, notes)
-
-    def lines(self) -> list[str]:
-        named = f" ({listed(self.unseen, _NAMED)})" if self.unseen else ""
-        lines = [
-            f"Zero-shot model by {self.method}: {len(self.seen):,} seen classes and "
-            f"{len(self.unseen):,} unseen{named}.",
-            *self.notes,
-        ]
-        if not self.unseen:
-            lines.append("For an unseen class, add a row to the hierarchy or name it by --unseen.")
-        if self.unlabelled:
-            lines.append(f"It also learnt from the images of {self.unlabelled}, without labels.")
-        if self.ties:
-            ties = listed([" = ".join(map(repr, tie)) for tie in self.ties], _NAMED, str)
-            remedy = "more --topics" if self.method == "paper" else "other groups, or `like`"
-            lines.append(f"Tied, since nothing tells them apart (give {remedy}): {ties}.")
-        return lines
+    tables: list[SectionTable]
+    pictures: list[Picture]
 
 
-@dataclass(frozen=True)
-class Trial:
-    seed: int
-    unseen_classes: list[str]
-    ties: list[list[str]]
-    images: int
-    figures: Figures
-    chance: Figures
-
-    @classmethod
-    def of(cls, model: ZeroShotModel, found: Measurement) -> "Trial":
-        unseen, images = list(model.taxonomy.unseen), round(found.confusion.sum())
-        return cls(model.settings.seed, unseen, model.ties, images, found.figures, found.chance)
-
-
-@dataclass(frozen=True)
-class Result:
-    #: Classes held out of each group; None for the stored model.
-    q: int | None
-    mean: Figures
-    standard_deviation: Figures
-    chance: Figures
-    trials: list[Trial]
-
-    @classmethod
-    def of(cls, q: int | None, trials: list[Trial]) -> "Result":
-        chance, _ = mean_and_spread([trial.chance for trial in trials])
-        return cls(q, *mean_and_spread([trial.figures for trial in trials]), chance, trials)
-
-    def rows(self) -> Iterator[list[str]]:
-        name = "Stored model" if self.q is None else f"q = {self.q}, {len(self.trials)} seeds"
-        yield [name, *percentages(self.mean)]
-        if len(self.trials) > 1:
-            yield ["  standard deviation", *percentages(self.standard_deviation)]
-        yield ["  chance", *percentages(self.chance)]
+def section(commit: Commit) -> Section:
+    """The commit's zero-shot model, measured on each labelled split but `train`."""
+    model, notes = read_zeroshot_model(zeroshot_group(commit))
+    taxonomy = model.taxonomy
+    summary, *notes = Fitted.of(model, notes).lines()
+    rows, pictures = [], []
+    for split in labelled_splits(commit):
+        images = images_to_test(split, taxonomy, notes)
+        if not len(images):
+            continue
+        images = images[:: -(-len(images) // _MOST_IMAGES)]
+        blocks = ((model.probabilities(part.features()), part.labels) for part in images.batches())
+        found = measure(blocks, len(images), len(taxonomy.classes), taxonomy.seen)
+        rows.append([f"{split.name}, {len(images):,} images", *percentages(found.figures)])
+        rows.append(["chance", *percentages(found.chance)])
+        pictures.append(Picture(f"Confusion on {split.name}", confusion_picture(model, found)))
+    tables = [SectionTable("Accuracy", ["Split", *FIGURE_NAMES], rows)] if rows else []
+    if rows:
+        notes += [LEGEND, *caveats(Store.open(commit.store).identity, model.settings, "")]
+    pictures.append(Picture("What each class is made of", topics_picture(model)))
+    return Section(summary, notes, tables, pictures)
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    method: str
-    split: str
-    #: Whether the model also learnt from unlabelled images.
-    transductive: bool
-    results: list[Result]
-    notes: list[str]
-    pictures: list[str]
-
-    @property
-    def title(self) -> str:
-        return f"Zero-shot by {self.method}{', transductive,' * self.transductive} on {self.split}"
-
-    def table(self) -> list[list[str]]:
-        return [["", *FIGURE_NAMES], *(row for result in self.results for row in result.rows())]
-
-    def lines(self) -> list[str]:
-        table = self.table()
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        rows = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in table]
-        tied = any(trial.ties for result in self.results for trial in result.trials)
-        ties = ["Some classes are tied: a tie of n that holds the true class scores 1/n."] * tied
-        written = [f"Wrote {' and '.join(self.pictures)}."] if self.pictures else []
-        return [self.title, *rows, LEGEND, *ties, *self.notes, *written]
+def write_pictures(folder: str, model: ZeroShotModel, found: Measurement) -> list[str]:
+    pictures = {"confusion": confusion_picture(model, found), "topics": topics_picture(model)}
+    files = {f"{folder.rstrip('/')}/{name}.png": png for name, png in pictures.items()}
+    for url, png in files.items():
+        with replacing(url) as file:
+            file.write(png)
+    return list(files)
 
 
-def percentages(figures: Figures) -> list[str]:
-    return ["-" if math.isnan(value) else f"{100 * value:.1f}" for value in astuple(figures)]
+def confusion_picture(model: ZeroShotModel, found: Measurement) -> bytes:
+    """Each true class's predictions when all classes compete."""
+    shown, sizes = _shown(model), found.confusion.sum(axis=1)
+    tested = shown[sizes[shown] > 0] if sizes[shown].any() else shown
+    shares = found.confusion[np.ix_(tested, shown)] / np.maximum(sizes[tested, None], 1)
+    return _heat_map(
+        model, shares, tested, shown, "true class", "predicted class", "share of images"
+    )
 
 
-def images_to_test(split: Split, taxonomy: Taxonomy, notes: list[str]) -> Selection:
-    """The images that a model can be measured on. Adds to `notes` what is missing."""
-    images, strangers = select(split, taxonomy)
-    if strangers:
-        notes.append(f"Left out of {split.name}, as the model lacks them: {listed(strangers)}.")
-    present = {taxonomy.classes[index] for index in set(images.labels.tolist())}
-    if absent := [name for name in taxonomy.unseen if name not in present]:
-        notes.append(f"{split.name} has no images of the unseen {listed(absent, _NAMED)}.")
-    if len(absent) == len(taxonomy.unseen):
-        notes.append("To measure unseen classes, hold some out: `typica zeroshot evaluate -q 1`.")
-    return images
+def topics_picture(model: ZeroShotModel) -> bytes:
+    """Each class's topics; for `prototypes`, which has none, its likeness to the seen classes."""
+    taxonomy, shown = model.taxonomy, _shown(model)
+    if model.settings.method == "prototypes":
+        seen = shown[shown < taxonomy.seen]
+        likeness = np.maximum(model.signatures[shown] @ model.signatures[seen].T, 0)
+        return _heat_map(
+            model, likeness, shown, seen, "class", "seen class", "cosine of prototypes"
+        )
+    if model.settings.method == "paper":
+        return _heat_map(
+            model, model.signatures[shown], shown, None, "class", "topic", "in its set"
+        )
+    topics = np.vstack([model.means, taxonomy.kinship @ model.means])[shown]
+    used = np.argsort(-topics.max(axis=0), kind="stable")[:_MOST_CLASSES]
+    in_order = used[np.argsort(topics[:, used].argmax(axis=0), kind="stable")]
+    return _heat_map(model, topics[:, in_order], shown, None, "class", "topic", "p(topic | class)")
 
 
-def caveats(identity: Identity, settings: ZeroShotSettings, split: str) -> list[str]:
-    """What to know before quoting a figure."""
-    notes = []
-    if split == TRAIN:
-        notes.append("Each fit left out a fifth of train's images, to be tested on.")
-    if settings.unlabelled:
-        notes.append(f"Transductive: the model learnt from the images of {settings.unlabelled}.")
-    if identity.library not in ("phog", "gist"):
-        notes.append("Whatever made the features may have been trained on the unseen classes.")
-    return notes
+def _shown(model: ZeroShotModel) -> np.ndarray:
+    """The classes to draw, group by group."""
+    taxonomy = model.taxonomy
+    families = [[index, *kin[:4]] for index, kin in enumerate(taxonomy.relatives, taxonomy.seen)]
+    wanted = [*(index for family in families for index in family), *range(taxonomy.seen)]
+    shown = np.sort(list(dict.fromkeys(wanted))[:_MOST_CLASSES])
+    return shown[np.argsort(taxonomy.membership[shown].argmax(axis=1), kind="stable")]
+
+
+def _heat_map(
+    model: ZeroShotModel,
+    values: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray | None,
+    *titles: str,
+) -> bytes:
+    """`rows`, and `columns` unless it is None, are classes. Titles: rows, columns, values."""
+    height, width = values.shape
+    cell, file = min(0.4, 10 / max(height, width)), io.BytesIO()
+    with drawing(file, 3.2 + cell * max(width, 6), 2 + cell * max(height, 4)) as figure:
+        axes = figure.subplots()
+        image = axes.imshow(values, cmap="Blues", norm=PowerNorm(0.6, 0, 1), aspect="auto")
+        figure.colorbar(image, label=titles[2], shrink=min(1, 12 / height) ** 0.5, aspect=25)
+        axes.set(ylabel=f"{titles[0]} (unseen in orange)", xlabel=titles[1], xticks=[])
+        _name_ticks(axes.yaxis, model, rows, size=min(9, 64 * cell))
+        if columns is not None:
+            _name_ticks(axes.xaxis, model, columns, size=min(9, 64 * cell), rotation=90)
+    return file.getvalue()
+
+
+def _name_ticks(axis: Any, model: ZeroShotModel, classes: np.ndarray, **style: Any) -> None:
+    names = [model.taxonomy.classes[index] for index in classes]
+    axis.set_ticks(range(len(names)), [n if len(n) < 24 else f"{n[:22]}…" for n in names], **style)
+    for label, index in zip(axis.get_ticklabels(), classes, strict=True):
+        if index >= model.taxonomy.seen:
+            label.set(color=ATYPICAL, weight="bold")

@@ -4,10 +4,10 @@ import base64
 import io
 
 import numpy as np
-from PIL import Image
 
-from ..storage.commits import Split
-from ..storage.store import Store
+from ..storage.store.commits import Split
+from ..storage.store.root import Store
+from ..vision.decoding import open_thumbnail
 
 _BATCH = 2048
 
@@ -23,10 +23,6 @@ def thumbnail_urls(store: Store, split: Split, rows: np.ndarray, limit: int = 40
         for start in range(0, len(rows), _BATCH)
         for jpeg in store.thumbnails(split, rows[start : start + _BATCH])
     ]
-
-
-def open_thumbnail(jpeg: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert("RGB")
 
 
 def _shrunk(jpeg: bytes, limit: int) -> bytes:

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -14,9 +14,11 @@ import pyarrow.compute
 import pyarrow.parquet as pq
 
 from ..errors import TypicaError
-from .inputs import most_expanded, read_input
+from ..methods.zeroshot.hierarchy import Hierarchy
+from .files import most_expanded, read_input
 
 _HEADER_WITHIN = 50  # rows
+
 
 Aliases = Mapping[str, Sequence[str]]
 
@@ -172,3 +174,55 @@ def _parse_rows(
     except csv.Error as error:
         raise TypicaError(f"Line {number} of {where} cannot be read ({error}): mend it.") from error
     return pd.DataFrame(columns, index=numbers, dtype="str")
+
+
+_EDGE = re.compile(r"(n\d{8})\s+(n\d{8})")
+
+_ALIASES = {
+    "class": ["fine class", "fine label", "fine", "label"],
+    "group": ["coarse class", "coarse label", "coarse", "superclass"],
+}
+
+
+def read_hierarchy(url: str) -> Hierarchy:
+    data = read_input(url)
+    edges = _EDGE.match(data[:64].decode("utf-8-sig", "replace").lstrip())
+    return _read_edges(data, url) if edges else _read_groups(data, url)
+
+
+def _read_groups(data: bytes, url: str) -> Hierarchy:
+    pass
+
+    table = parse_table(data, url, ["class", "group"], ["like"], _ALIASES)
+    for line in table.index[table["class"] == ""]:
+        raise TypicaError(f"Line {line} of {url} has no class: name one, or remove the line.")
+    if table.empty:
+        raise TypicaError(f"{url} lists no classes: give a row for each class and its group.")
+    likes = zip(table["class"], table["like"], strict=True)
+    return Hierarchy(
+        _collected(zip(table["class"], table["group"], strict=True)),
+        _collected(
+            (name, other.strip()) for name, like in likes if like for other in like.split("|")
+        ),
+    )
+
+
+def _read_edges(data: bytes, url: str) -> Hierarchy:
+    pairs = []
+    for number, line in enumerate(data.decode("utf-8-sig", "replace").splitlines(), 1):
+        if edge := _EDGE.fullmatch(line.strip()):
+            pairs.append((edge[2], edge[1]))
+        elif line.strip():
+            raise TypicaError(
+                f"Line {number} of {url} is {line[:40]!r}: write a parent's WordNet id, a space "
+                "and its child's."
+            )
+    return Hierarchy(_collected(pairs), nested=True)
+
+
+def _collected(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """Each key's distinct values, without empty ones. The order of rows does not matter."""
+    found: dict[str, set[str]] = {}
+    for key, value in pairs:
+        found.setdefault(key, set()).add(value)
+    return {key: sorted(found[key] - {""}) for key in sorted(found)}

@@ -40,7 +40,7 @@ def resolve(url: str) -> tuple[AbstractFileSystem, str]:
         if protocol not in _MENDED:
             return fsspec.url_to_fs(url, **options_for(url))
         name = _MENDED[protocol]
-        kind = getattr(import_module(f".{name.lower()}", __package__), name)
+        kind = getattr(import_module(f".filesystems.{name.lower()}", __package__), name)
         options = kind._get_kwargs_from_urls(url)
     try:
         fs = kind(**options)

@@ -9,16 +9,29 @@ from importlib.metadata import version
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 
 from ..errors import Failure
-from ..storage.arrays import Group
-from ..storage.packs import DIGEST_BYTES
 from ..storage.sources.reading import read_items
-from ..storage.store import Store
+from ..storage.store.arrays import Group
+from ..storage.store.commits import Part
+from ..storage.store.extractors import Hardware, extractor_of
+from ..storage.store.packs import DIGEST_BYTES
+from ..storage.store.root import Store
 from ..vision.extractor import Content, Extracted
-from ..vision.identity import PRECOMPUTED
-from .models import Seat, extractor_of
-from .planning import Job
+from ..vision.models.identity import PRECOMPUTED
+
+
+@dataclass(frozen=True)
+class Job:
+    """Some rows of a listing, for one task."""
+
+    name: str
+    items: pd.DataFrame
+
+    def halves(self) -> list["Job"]:
+        middle = len(self.items) // 2
+        return [Job(self.name, part) for part in (self.items[:middle], self.items[middle:])]
 
 
 @dataclass(frozen=True)
@@ -40,7 +53,7 @@ def digest_of(content: Content) -> bytes:
     return hashlib.sha256(content).digest()[:DIGEST_BYTES]
 
 
-def extract_job(job: Job, store: Store, known: Group | None, seat: Seat) -> Packed:
+def extract_job(job: Job, store: Store, known: Group | None, hardware: Hardware) -> Packed:
     """`known` holds the sorted digests that the store's packs have already."""
     stored = _known_digests(known) if known else np.array([], "S16")
     digests: list[bytes] = []
@@ -58,7 +71,7 @@ def extract_job(job: Job, store: Store, known: Group | None, seat: Seat) -> Pack
                 fresh[digest] = position
                 yield content
 
-    extracted, engine, note = _features(contents(), store, seat)
+    extracted, engine, note = _features(contents(), store, hardware)
     outcomes = dict(zip(fresh, extracted.problems, strict=True))
     problems |= {at: why for at, digest in enumerate(digests) if (why := outcomes.get(digest))}
     positions = np.array([at for at in fresh.values() if at not in problems], np.int64)
@@ -76,14 +89,16 @@ def extract_job(job: Job, store: Store, known: Group | None, seat: Seat) -> Pack
     return Packed(table, problems, pack, positions[order], engine, note)
 
 
-def _features(contents: Iterator[Content], store: Store, seat: Seat) -> tuple[Extracted, str, str]:
+def _features(
+    contents: Iterator[Content], store: Store, hardware: Hardware
+) -> tuple[Extracted, str, str]:
     """Also returns the engine's name and its note. A job with nothing new loads no model."""
     if (first := next(contents, None)) is None:
         return Extracted.nothing(store.identity.width), "", ""
     if store.identity.library == PRECOMPUTED:
         features = np.array([first, *contents], np.float32)
         return Extracted([""] * len(features), features, []), "", ""
-    extractor = extractor_of(store, seat)
+    extractor = extractor_of(store, hardware)
     engine = extractor.engine.name if extractor.engine else ""
     return extractor(chain([first], contents)), engine, extractor.note
 
@@ -101,3 +116,8 @@ def _holds(digests: np.ndarray, digest: bytes) -> bool:
 @lru_cache(maxsize=1)
 def _versions() -> dict[str, str]:
     return {name: version(name) for name in ("typica", "pillow", "torch", "timm", "openvino")}
+
+
+def gather(part: Part, store: Store) -> None:
+    """Copy a part's features out of the packs, so that later stages read a class in one go."""
+    part.write(features=store.packs.features(part.read("pack"), part.read("row"), part.split.width))

@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from ..methods.description import describe
-from ..methods.head import Statistics, class_statistics
 from ..methods.neighbours import NEIGHBOURS, index_vectors, nearest_cells, search
-from ..methods.prototypes import Moments, member_moments
-from ..methods.ranking import Images, assess
-from ..methods.signature import signature_length
-from ..storage import prototypes as stored
-from ..storage.commits import TRAIN, Commit, Split
-from .parts import Part
+from ..methods.typicality.head import Statistics, class_statistics
+from ..methods.typicality.prototypes import Moments, member_moments
+from ..methods.typicality.scores import Images, assess, describe
+from ..methods.typicality.signature import signature_length
+from ..storage.store import models as stored
+from ..storage.store.commits import TRAIN, Commit, Part, Split
 
 
 def declare_columns(split: Split) -> None:
@@ -62,14 +60,14 @@ def find_neighbours(part: Part, commit: Commit) -> None:
     )
 
 
-def judge_labels(part: Part, commit: Commit) -> Moments | None:
+def score_labels(part: Part, commit: Commit) -> Moments | None:
     """Write the verdicts. For training rows, return what their prototypes need."""
     training = part.split.name == TRAIN
     features, labels = part.read("features"), stored.read_labels(commit, part.split, part.rows)
     keys = part.split.keys(part.rows) if training else None
     images = Images(features, labels, stored.read_neighbours(part.split, part.rows), keys)
-    judge = stored.read_judge(commit, with_folds=training)
-    verdicts = assess(judge, images)
+    scorer = stored.read_scorer(commit, with_folds=training)
+    verdicts = assess(scorer, images)
     names = stored.class_names(commit)
     part.write(
         predicted=names[verdicts.predicted],
@@ -81,7 +79,7 @@ def judge_labels(part: Part, commit: Commit) -> Moments | None:
     )
     if not training:
         return None
-    wild = judge.witnesses.scaling.wild(features)
+    wild = scorer.classifiers.scaling.wild(features)
     return member_moments(features, labels, verdicts.predicted, wild)
 
 

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from ..errors import Failure, TypicaError
-from ..storage.commits import TRAIN
+from ..flows.stages.model import Choice
 from ..storage.sources.reading import read_items
+from ..storage.store.commits import TRAIN
+from ..storage.store.extractors import local_copy
 from ..vision.decoding import UnreadableImageError, decode
-from ..vision.engine import EngineError
-from ..vision.engines import network_of
+from ..vision.engines.base import EngineError
+from ..vision.engines.selection import network_of
 from ..vision.preprocessing import Preprocessing
-from .choosing import Choice
-from .models import local_copy
 
 LENET_IMAGES = 100_000
 INT8_IMAGES = 128
@@ -33,15 +33,15 @@ def lenet_sample(items: pd.DataFrame) -> pd.DataFrame:
 
 
 def train_lenet_on(items: pd.DataFrame) -> bytes:
-    from ..vision.lenet import LENET_PREPROCESSING, train_lenet
+    from ..vision.models.lenet import LENET_PREPROCESSING, train_lenet
 
     pixels, rows = _pixels(items, LENET_PREPROCESSING)
     return train_lenet(pixels, pd.factorize(items["label"], sort=True)[0][rows].astype(np.int64))
 
 
 def calibrate_on(items: pd.DataFrame, choice: Choice) -> bytes:
-    from ..vision.int8 import calibrate
-    from ..vision.openvino_engine import converted
+    from ..vision.engines.int8 import calibrate_int8
+    from ..vision.engines.openvino import converted
 
     identity = choice.identity
     files = {
@@ -54,7 +54,7 @@ def calibrate_on(items: pd.DataFrame, choice: Choice) -> bytes:
         raise TypicaError(
             f"{identity.name} has no int8 ({error}): leave --precision out."
         ) from error
-    return calibrate(folder, _pixels(items, Preprocessing(**identity.options))[0])
+    return calibrate_int8(folder, _pixels(items, Preprocessing(**identity.options))[0])
 
 
 def _pixels(items: pd.DataFrame, preprocessing: Preprocessing) -> tuple[np.ndarray, list[int]]:

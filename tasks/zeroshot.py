@@ -5,15 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..methods import zeroshot
-from ..methods.calibration import Calibration, Evidence
-from ..methods.embedding import Embedding, class_sums
-from ..methods.hierarchy import Taxonomy
-from ..methods.zeroshot import ZeroShotModel
-from ..methods.zeroshot_settings import ZeroShotSettings
-from ..storage.arrays import Group
-from ..storage.selection import Selection
-from ..storage.zeroshot import read_model
+from ..methods.zeroshot import model as zeroshot
+from ..methods.zeroshot.calibration import Calibration, Evidence
+from ..methods.zeroshot.embedding import Embedding, class_sums
+from ..methods.zeroshot.hierarchy import Taxonomy
+from ..methods.zeroshot.model import ZeroShotModel
+from ..methods.zeroshot.settings import ZeroShotSettings
+from ..storage.store.arrays import Group
+from ..storage.store.models import read_zeroshot_model
+from ..storage.store.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -54,4 +54,4 @@ def classify(part: Selection, group: Group) -> tuple[np.ndarray, np.ndarray]:
 
 @lru_cache(maxsize=1)
 def _model(group: Group) -> ZeroShotModel:
-    return read_model(group)[0]
+    return read_zeroshot_model(group)[0]

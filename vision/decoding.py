@@ -11,11 +11,15 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ..errors import TypicaError
 
 MAX_PIXELS = 128_000_000
+
 BACKGROUND = (255, 255, 255)
+
 
 # Named, because some of Pillow's other readers start programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "TIFF", "GIF", "PPM", "JPEG2000")
+
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -25,9 +29,12 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels"
 
+
 Image.init()  # Left to the first image, threads would race to register the formats.
+
 # Pillow warns of odd metadata, and catching warnings call by call is not thread-safe.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
@@ -138,3 +145,7 @@ def _without_metadata(data: bytes) -> bytes:
                 kept.append(data[at : at + length + 2])
             at += length + 2
     return b"".join([*kept, data[at:]])
+
+
+def open_thumbnail(jpeg: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert("RGB")

@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image
 
 from .decoding import UnreadableImageError, decode
-from .descriptors import descriptor
-from .engine import Engine
-from .engines import Frozen, choose_engine
-from .identity import Identity
+from .engines.base import Engine
+from .engines.selection import Frozen, choose_engine
+from .models.handmade import descriptor
+from .models.identity import Identity
 from .preprocessing import Preprocessing
 
 Content = bytes | np.ndarray

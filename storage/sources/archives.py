@@ -13,15 +13,8 @@ import pyarrow.parquet as pq
 from ...errors import TypicaError
 from ...vision.cache import cache_folder
 from ..urls import is_local
-from .entries import (
-    Origin,
-    join,
-    printable,
-    read_bytes,
-    stamp_of,
-    tabulate,
-)
-from .spreading import Spread, here, side_by_side
+from .entries import Origin, join, printable, read_bytes, stamp_of, tabulate
+from .parallel import Mapper, map_locally, side_by_side
 from .streams import DAMAGE
 from .tars import Tar, scan
 from .zips import zip_entries
@@ -34,23 +27,23 @@ _AT_ONCE = 16
 _ROUND = 250
 
 
-def index(archives: Sequence[tuple[Origin, int]], spread: Spread = here) -> list[pa.Table]:
+def index(archives: Sequence[tuple[Origin, int]], mapper: Mapper = map_locally) -> list[pa.Table]:
     """Return the members of each of a source's archives, given as its origin and its stamp."""
     known = list(side_by_side(_recall, archives, archives[0][0].url, _AT_ONCE))
     tars = [tar for tar in known if isinstance(tar, Tar)]
     # In rounds, so that a kill or one damaged tar does not cost the scans of all the others.
     rounds, scanned = max(len(tars) // _ROUND, 1), {}
     for turn in range(rounds):
-        scanned |= _scan_with_inner(tars[turn::rounds], spread)
+        scanned |= _scan_with_inner(tars[turn::rounds], mapper)
     return [scanned[found.origin] if isinstance(found, Tar) else found for found in known]
 
 
-def _scan_with_inner(outer: list[Tar], spread: Spread) -> dict[Origin, pa.Table]:
+def _scan_with_inner(outer: list[Tar], mapper: Mapper) -> dict[Origin, pa.Table]:
     tables: dict[Origin, list[pa.Table]] = {tar.origin: [] for tar in outer}
     waiting = outer
     while tars := waiting:
         waiting = []
-        results = (result for part in spread(_scan_all, tars) for result in part)
+        results = (result for part in mapper(_scan_all, tars) for result in part)
         for tar, (table, inner) in zip(tars, results, strict=True):
             tables[tar.origin].append(table)
             waiting += inner

@@ -12,8 +12,8 @@ import pandas as pd
 from ...errors import TypicaError
 from ...phrases import listed
 from ...vision import datasets
-from ..inputs import gunzip
-from .entries import Origin, Remarks, mix
+from ..files import gunzip
+from .entries import Diagnostics, Origin, mix
 from .inventory import inventory
 from .npz import list_rows
 from .outages import changed
@@ -44,7 +44,7 @@ def list_dataset(files: pd.DataFrame, url: str) -> pd.DataFrame | None:
 def load_pixels(origin: Origin) -> bytes:
     """Return all of one split's images, which these formats only yield together."""
     split, stamp = origin.array.split()
-    own = _own_files(inventory(origin.url, (), Remarks()), origin.url)
+    own = _own_files(inventory(origin.url, (), Diagnostics()), origin.url)
     if mix(*own["stamp"].tolist()) != int(stamp):
         raise changed(origin)
     return _load(own, origin.url)[split][0].tobytes()

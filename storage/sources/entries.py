@@ -24,7 +24,7 @@ _VERSION_KEYS += ("last_modified", "Last-Modified", "modify", "created")
 
 
 @dataclass
-class Remarks:
+class Diagnostics:
     """What a listing has to tell the user besides the images, gathered as it goes."""
 
     ignored: Counter[str] = field(default_factory=Counter)

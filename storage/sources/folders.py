@@ -14,9 +14,9 @@ from fsspec import AbstractFileSystem
 
 from ...errors import TypicaError
 from ..urls import is_local, resolve, serves_threads
-from .entries import Entry, Origin, Remarks, mix, printable, stamp_of, tabulate, version_of
+from .entries import Diagnostics, Entry, Origin, mix, printable, stamp_of, tabulate, version_of
 from .outages import require_folder_of
-from .spreading import Spread, side_by_side
+from .parallel import Mapper, side_by_side
 
 CLUTTER = "hidden or system files"
 STORES = "stores"
@@ -45,10 +45,10 @@ class _Found:
 
     files: pa.Table = None
     folders: list[_Folder] = field(default_factory=list)
-    remarks: Remarks = field(default_factory=Remarks)
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
 
-def walk(url: str, exclude: Sequence[str], remarks: Remarks, spread: Spread) -> pa.Table:
+def walk(url: str, exclude: Sequence[str], diagnostics: Diagnostics, mapper: Mapper) -> pa.Table:
     """The files under `url`, apart from clutter, Zarr stores and the `exclude` URLs.
 
     All the folders of one depth are listed at once.
@@ -57,11 +57,11 @@ def walk(url: str, exclude: Sequence[str], remarks: Remarks, spread: Spread) -> 
     excluded = [path for other, path in map(resolve, exclude) if other.protocol == fs.protocol]
     tables, level = [], [_Folder(root)]
     while level:
-        parts: list[_Found] = list(spread(partial(_list_folders, url, excluded), level))
+        parts: list[_Found] = list(mapper(partial(_list_folders, url, excluded), level))
         level = [folder for part in parts for folder in part.folders]
         for part in parts:
             tables.append(part.files)
-            remarks.ignored += part.remarks.ignored
+            diagnostics.ignored += part.diagnostics.ignored
     return pa.concat_tables(tables)
 
 
@@ -71,7 +71,7 @@ def _list_folders(url: str, excluded: list[str], folders: Sequence[_Folder]) -> 
     real = os.path.realpath if is_local(fs) else lambda path: path.rstrip("/")
     skipped = set(map(real, excluded))
     wanted = [folder for folder in folders if real(folder.path) not in skipped]
-    found.remarks.ignore(STORES, len(folders) - len(wanted))
+    found.diagnostics.ignore(STORES, len(folders) - len(wanted))
     if is_local(fs):
         entries = (_local_entries(folder, origin, found) for folder in wanted)
     else:
@@ -85,18 +85,18 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
     """Use the operating system directly: fsspec follows no folder links and rounds times."""
     real = os.path.realpath(folder.path)
     if any(f"{visited}/".startswith(f"{real.rstrip('/')}/") for visited in folder.above):
-        found.remarks.ignore("links that loop")
+        found.diagnostics.ignore("links that loop")
         return
     with os.scandir(folder.path) as scan:
         children = list(scan)
     if any(child.name == "zarr.json" for child in children):
-        found.remarks.ignore(STORES)
+        found.diagnostics.ignore(STORES)
         return
     for child in children:
         name = folder.prefix + child.name
         if _is_clutter(child.name):
             inside = os.walk(child) if child.is_dir(follow_symlinks=False) else [("", [], [name])]
-            found.remarks.ignore(CLUTTER, sum(len(files) for _, _, files in inside))
+            found.diagnostics.ignore(CLUTTER, sum(len(files) for _, _, files in inside))
             continue
         exact = os.fsencode(name)
         shown = exact.decode(errors="backslashreplace")  # as UTF-8, whatever the locale
@@ -117,7 +117,7 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
             stamp = mix(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
             yield Entry(shown, origin, status.st_size, stamp, exact)
         else:
-            found.remarks.ignore("pipes, sockets and devices")
+            found.diagnostics.ignore("pipes, sockets and devices")
 
 
 def _list_remote(fs: AbstractFileSystem, folder: _Folder) -> list[tuple[str, dict[str, Any]]]:
@@ -152,12 +152,12 @@ def _remote_entries(
     origin: str, found: _Found, folder: _Folder, children: list[tuple[str, dict[str, Any]]]
 ) -> Iterator[Entry]:
     if any(child == "zarr.json" for child, _ in children):
-        found.remarks.ignore(STORES)
+        found.diagnostics.ignore(STORES)
         return
     for child, info in children:
         name = folder.prefix + child
         if _is_clutter(child):
-            found.remarks.ignore(CLUTTER)
+            found.diagnostics.ignore(CLUTTER)
         elif info["type"] == "directory":
             found.folders.append(_Folder(info["name"].rstrip("/"), f"{name}/"))
         else:

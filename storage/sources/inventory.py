@@ -11,22 +11,24 @@ import pyarrow as pa
 from ...errors import TypicaError
 from ..urls import is_local, resolve
 from . import archives
-from .entries import Entry, Origin, Remarks, mix, stamp_of, tabulate, to_frame, version_of
+from .entries import Diagnostics, Entry, Origin, mix, stamp_of, tabulate, to_frame, version_of
 from .folders import CLUTTER, CLUTTER_NAME, walk
 from .layout import split_named
-from .spreading import Spread, here
+from .parallel import Mapper, map_locally
 
 IMAGE = r"(?i)\.(?:jpe?g|jpe|jfif|mpo|a?png|webp|avif|bmp|tiff?|gif|p[bgpn]m|jp2|j2k|hei[cf]|hif)$"
 
 
 def inventory(
-    url: str, exclude: Sequence[str], remarks: Remarks, spread: Spread = here
+    url: str, exclude: Sequence[str], diagnostics: Diagnostics, mapper: Mapper = map_locally
 ) -> pd.DataFrame:
     """Return the entries of a folder or an archive, or the one entry of any other file."""
     fs, root = resolve(url)
     info = fs.info(root)
     if info["type"] == "directory":
-        return to_frame(_open_archives(walk(url, exclude, remarks, spread), url, remarks, spread))
+        return to_frame(
+            _open_archives(walk(url, exclude, diagnostics, mapper), url, diagnostics, mapper)
+        )
     name = posixpath.basename(root)
     if info.get("mimetype") == "text/html":
         raise TypicaError(
@@ -37,10 +39,10 @@ def inventory(
         stamp = mix(stamp, int(info["created"] * 1e9))
     if not re.search(archives.SUFFIX, name):
         return to_frame(tabulate([Entry(name, Origin(url).pack(), info["size"], stamp)]))
-    return to_frame(_tidy(archives.index([(Origin(url), stamp)], spread)[0], remarks))
+    return to_frame(_tidy(archives.index([(Origin(url), stamp)], mapper)[0], diagnostics))
 
 
-def _open_archives(table: pa.Table, url: str, remarks: Remarks, spread: Spread) -> pa.Table:
+def _open_archives(table: pa.Table, url: str, diagnostics: Diagnostics, mapper: Mapper) -> pa.Table:
     """Replace archives with their members, unless they look like backups of loose images."""
     names = table["name"].to_pandas()
     found = names[names.str.contains(archives.SUFFIX) & (table["problem"].to_pandas() == "")]
@@ -63,18 +65,18 @@ def _open_archives(table: pa.Table, url: str, remarks: Remarks, spread: Spread) 
         return table
     entries = table.take(list(chosen.values())).to_pylist()
     files = [(Origin(url, file=os.fsdecode(entry["member"])), entry["stamp"]) for entry in entries]
-    indices = zip(archives.index(files, spread), chosen, strict=True)
-    opened = [_mounted(_tidy(index, remarks), mount) for index, mount in indices]
+    indices = zip(archives.index(files, mapper), chosen, strict=True)
+    opened = [_mounted(_tidy(index, diagnostics), mount) for index, mount in indices]
     return pa.concat_tables([table.filter(~names.index.isin(chosen.values())), *opened])
 
 
-def _tidy(table: pa.Table, remarks: Remarks) -> pa.Table:
+def _tidy(table: pa.Table, diagnostics: Diagnostics) -> pa.Table:
     """Drop an archive's clutter, and members that a later one of the same name replaces."""
     names = table["name"].to_pandas()
     clutter = names.str.contains(CLUTTER_NAME).to_numpy()
     replaced = names.duplicated(keep="last").to_numpy() & ~clutter
-    remarks.ignore(CLUTTER, clutter.sum())
-    remarks.ignore("replaced members of an archive", replaced.sum())
+    diagnostics.ignore(CLUTTER, clutter.sum())
+    diagnostics.ignore("replaced members of an archive", replaced.sum())
     return table.filter(~clutter & ~replaced)
 
 

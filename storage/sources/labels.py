@@ -11,7 +11,7 @@ from ...phrases import listed
 from ..tables import read_table
 from ..urls import absolute, resolve
 from . import archives, imagenet
-from .entries import Remarks
+from .entries import Diagnostics
 from .inventory import IMAGE, inventory
 from .layout import split_named
 
@@ -29,7 +29,7 @@ def label_by_table(
     files: pd.DataFrame,
     labels: str | None,
     split: str | None,
-    remarks: Remarks,
+    diagnostics: Diagnostics,
 ) -> pd.DataFrame:
     """Set `label` throughout each split that a table mentions. Elsewhere it may stay missing."""
     items = items if "label" in items else items.assign(label=pd.Series(dtype="str"))
@@ -40,21 +40,21 @@ def label_by_table(
         if not flat.any() or items["path"][flat].str.contains("/").any():
             return items
         if (found := imagenet.validation_labels(files)) is None:
-            remarks.notes.append(
+            diagnostics.notes.append(
                 "ImageNet's validation images are unlabelled: "
                 f"give --labels the devkit or {imagenet.KAGGLE_TABLE}."
             )
             return items
         where, table = found
-        remarks.notes.append(f"Took the validation labels from {where}.")
+        diagnostics.notes.append(f"Took the validation labels from {where}.")
     given, unmatched = _join(items, table, where, split)
     if unmatched:
-        remarks.notes.append(
+        diagnostics.notes.append(
             f"Rows of {where} without a file: {len(unmatched):,} ({listed(unmatched)})."
         )
     label = given["label"].reindex(items.index)
     if len(bare := items["name"][label.isna() & (covered := _in_splits(items, given))]):
-        remarks.notes.append(
+        diagnostics.notes.append(
             f"Images without a row in {where}, left unlabelled: {len(bare):,} ({listed(bare)})."
         )
     items = items.assign(label=label.fillna("").where(covered, items["label"].astype("str")))
@@ -76,7 +76,7 @@ def _read(url: str) -> pd.DataFrame:
         url = posixpath.dirname(absolute(url))
     elif not (fs.exists(path) and _is_imagenet(name, fs.isdir(path))):
         return read_table(url, ["path", "label"], ["split"], _ALIASES)
-    found = imagenet.validation_labels(inventory(absolute(url), (), Remarks()))
+    found = imagenet.validation_labels(inventory(absolute(url), (), Diagnostics()))
     if found is None:
         raise TypicaError(
             f"{url} is not ImageNet's devkit: give --labels a CSV, TSV or Parquet file instead."

@@ -1,14 +1,19 @@
-"""Reading splits, classes and groups from the names of folders. Nothing here touches a file."""
+"""Splits, classes and groups, from the names of a collection's folders."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+import numpy as np
+import pandas as pd
+
 from ...errors import TypicaError
 from ...phrases import listed
-from ..commits import RESERVED
+from ..store.commits import RESERVED
+from .entries import Diagnostics
 
 Folder = tuple[str, ...]
+
 
 _SPLIT = re.compile(
     r"(?P<prefix>.*[-_ ])?(?P<split>train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev"
@@ -112,3 +117,57 @@ def read_classes(
     )
     groups = {name: [top] for top in bare for name in sorted(inside[top])}
     return {folder: folder[1] if folder else "" for folder in folders}, groups
+
+
+def place_images(
+    images: pd.DataFrame, beside_arrays: bool, diagnostics: Diagnostics
+) -> pd.DataFrame:
+    """Give each image its `split`, and its `path` from that split's root."""
+    codes, folders = _folders(images["name"])
+    outer = () if beside_arrays else wrapping(set(folders))
+    if outer:
+        diagnostics.notes.append(f"The collection starts at {'/'.join(outer)!r}.")
+    folders = [folder[len(outer) :] for folder in folders]
+    if not (beside_arrays or has_splits(set(folders))):
+        return _rooted(images, "", outer)
+    tops = np.array([folder[0] if folder else "" for folder in folders], dtype=object)
+    diagnostics.ignore("images outside the splits' folders", (tops == "")[codes].sum())
+    parts = []
+    for top, split in split_names(sorted(set(tops) - {""})).items():
+        if not split_named(top):
+            diagnostics.notes.append(f"Took {top!r} for a split, like the folders beside it.")
+        root = (*outer, top, *padding({f[1:] for f in folders if f[:1] == (top,)}, top))
+        parts.append(_rooted(images[(tops == top)[codes]], split, root))
+    return pd.concat(parts) if parts else _rooted(images[:0], "", ())
+
+
+def label_by_folders(
+    items: pd.DataFrame, source: str, diagnostics: Diagnostics
+) -> tuple[pd.DataFrame, dict[str, list[str]] | None]:
+    """Label the splits that have no labels yet by their folders; return the groups, if any."""
+    groups: dict[str, list[str]] = {}
+    parts = []
+    for split, part in items.groupby("split", observed=True):
+        if part["label"].isna().all():
+            codes, folders = _folders(part["path"])
+            where = source if len(part) == len(items) else f"the split {split!r}"
+            classes, tree = read_classes(set(folders), where, diagnostics.notes)
+            groups = tree | groups
+            part = part.assign(label=pd.Categorical([classes[f] for f in folders])[codes])
+            if 0 < (stray := (part["label"] == "").sum()) < len(part):
+                diagnostics.notes.append(
+                    f"Images outside the class folders of {where} are unlabelled: {stray:,}."
+                )
+        parts.append(part)
+    return pd.concat(parts), groups or None
+
+
+def _folders(paths: pd.Series) -> tuple[np.ndarray, list[Folder]]:
+    """Return the distinct folders of some paths, and the index among them of each path's."""
+    codes, distinct = pd.factorize(paths.str.replace(r"[^/]+$", "", regex=True))
+    return codes, [tuple(folder.split("/")[:-1]) for folder in distinct]
+
+
+def _rooted(images: pd.DataFrame, split: str, root: Folder) -> pd.DataFrame:
+    prefix = "".join(f"{name}/" for name in root)
+    return images.assign(split=split, path=images["name"].str.removeprefix(prefix))

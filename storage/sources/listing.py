@@ -10,16 +10,16 @@ import pandas as pd
 
 from ...errors import Failure, TypicaError
 from ...phrases import listed
-from ..commits import TRAIN
+from ..store.commits import TRAIN
 from ..urls import absolute, resolve
 from . import archives, layout
 from .datasets import list_dataset
-from .entries import MAX_FILE_BYTES, Origin, Remarks
+from .entries import MAX_FILE_BYTES, Diagnostics, Origin
 from .inventory import IMAGE, inventory
 from .labels import label_by_table
+from .layout import label_by_folders, place_images
 from .npz import list_npz
-from .placing import label_by_folders, place_images
-from .spreading import Spread, here
+from .parallel import Mapper, map_locally
 
 _COLUMNS = ["split", "path", "label", "stamp", "sequence", "origin", "member", "offset", "size"]
 
@@ -54,21 +54,21 @@ def list_collection(
     names: Sequence[str] = (),
     tables: Mapping[str, str | None] | None = None,
     exclude: Sequence[str] = (),
-    spread: Spread = here,
+    mapper: Mapper = map_locally,
 ) -> Listing:
     """List the images of a folder, archive or .npz file.
 
     `split` picks one split of a source that has several, or names a source that has none.
     `labels` is a table of paths and classes, or ImageNet's devkit. `exclude` holds URLs to skip.
-    `spread` shares out the folders and tars.
+    `mapper` shares out the folders and tars.
 
     `names` and `tables` are what a store remembers, and stand in for `split` and `labels`: the
     splits that this source has given, and each split's label table.
     """
-    url, remarks = absolute(source), Remarks()
+    url, diagnostics = absolute(source), Diagnostics()
     try:
-        files = inventory(url, exclude, remarks, spread)
-        items = _find_items(files, url, remarks)
+        files = inventory(url, exclude, diagnostics, mapper)
+        items = _find_items(files, url, diagnostics)
     except TypicaError:
         raise
     except Exception as error:
@@ -77,21 +77,21 @@ def list_collection(
     own_name = (split or _own_name(names, source)) if found == [""] else ""
     wanted = [name] if (name := split or own_name) else found
     in_force = {} if labels else _tables_in_force(wanted, tables or {})
-    items = _label(items, files, labels, in_force, split, remarks)
+    items = _label(items, files, labels, in_force, split, diagnostics)
     del files
     items = _choose_split(items, split, own_name, source)
     shared = labels or in_force.get(own_name)
     used_tables = {str(name): shared or in_force.get(name) for name in items["split"].unique()}
-    items, groups = label_by_folders(items, source, remarks)
-    items, places = _without_failures(items, source, remarks)
+    items, groups = label_by_folders(items, source, diagnostics)
+    items, places = _without_failures(items, source, diagnostics)
     kind = _kind(items, source)
     items = items.astype(dict.fromkeys(["split", "label", "origin"], "category"))
     for column in ("split", "label", "origin"):
         used = items[column].cat.remove_unused_categories()
         items[column] = used.cat.reorder_categories(sorted(used.cat.categories))
     items = items[_COLUMNS].sort_values(["split", "origin", "sequence", "path"], ignore_index=True)
-    ignored, notes = dict(remarks.ignored), list(dict.fromkeys(remarks.notes))
-    return Listing(items, kind, ignored, remarks.failures, notes, groups, used_tables, places)
+    ignored, notes = dict(diagnostics.ignored), list(dict.fromkeys(diagnostics.notes))
+    return Listing(items, kind, ignored, diagnostics.failures, notes, groups, used_tables, places)
 
 
 def _own_name(names: Sequence[str], source: str) -> str:
@@ -118,20 +118,22 @@ def _label(
     given: str | None,
     remembered: Mapping[str, str | None],
     split: str | None,
-    remarks: Remarks,
+    diagnostics: Diagnostics,
 ) -> pd.DataFrame:
     """Label the items by the `given` table, or else each split by its `remembered` one."""
     urls = sorted(set(filter(None, remembered.values())))
     if not urls:
-        return label_by_table(items, files, given, split, remarks)
-    remarks.notes.extend(f"Took the labels from {url}, which the store remembers." for url in urls)
+        return label_by_table(items, files, given, split, diagnostics)
+    diagnostics.notes.extend(
+        f"Took the labels from {url}, which the store remembers." for url in urls
+    )
     try:
         if len(set(remembered.values())) == 1:
-            return label_by_table(items, files, urls[0], split, remarks)
+            return label_by_table(items, files, urls[0], split, diagnostics)
         parts = []
         for name in items["split"].unique():
             labelled = label_by_table(
-                items, files, remembered[layout.storable(name)], name, remarks
+                items, files, remembered[layout.storable(name)], name, diagnostics
             )
             parts.append(labelled[labelled["split"] == name])
         return pd.concat(parts)
@@ -154,7 +156,7 @@ def _listing_error(source: str, error: Exception) -> Exception:
     return error
 
 
-def _find_items(files: pd.DataFrame, url: str, remarks: Remarks) -> pd.DataFrame:
+def _find_items(files: pd.DataFrame, url: str, diagnostics: Diagnostics) -> pd.DataFrame:
     """Return images and array rows. `split` is empty if there are none; `label` only for rows."""
     names = files["name"]
     is_image = names.str.contains(IMAGE) & ~_caltech_extras(names, url)
@@ -166,30 +168,32 @@ def _find_items(files: pd.DataFrame, url: str, remarks: Remarks) -> pd.DataFrame
         return dataset.assign(path=dataset["name"])
     rest = files[~is_image & ~is_npz]
     broken = rest[rest["problem"] != ""]  # perhaps the link to a class's folder
-    remarks.failures += map(Failure, broken["name"], broken["problem"])
+    diagnostics.failures += map(Failure, broken["name"], broken["problem"])
     packed = rest["name"][rest["problem"] == ""].str.contains(archives.SUFFIX)
-    remarks.ignore("archives beside or inside the images' folders", packed.sum())
-    remarks.ignore("files that are not images", (~packed).sum())
+    diagnostics.ignore("archives beside or inside the images' folders", packed.sum())
+    diagnostics.ignore("files that are not images", (~packed).sum())
     if (
         len(files) == 1
         and (is_image & loose & (files["member"] == b"") & (files["size"] > 0)).all()
     ):
         raise TypicaError(f"The source {url} is one image: name a folder, archive or .npz file.")
-    parts = [place_images(files[is_image], bool(is_npz.any()), remarks)] if is_image.any() else []
+    parts = (
+        [place_images(files[is_image], bool(is_npz.any()), diagnostics)] if is_image.any() else []
+    )
     stems = layout.split_names(name[:-4] for name in names[is_npz])
     for name, member in zip(names[is_npz], files["member"][is_npz], strict=True):
         alone = len(stems) == 1 and not (member and layout.split_named(name[:-4]))
         split = "" if alone else stems[name[:-4]]
         if is_image.any() and (parts[0]["split"] == split).any():
-            remarks.ignore(".npz files beside a folder of the same split")
+            diagnostics.ignore(".npz files beside a folder of the same split")
             continue
         rows = list_npz(Origin(url, file=os.fsdecode(member)))
         parts.append(
             rows.assign(split=pd.Categorical([split]).repeat(len(rows)), path=rows["name"])
         )
     if not sum(map(len, parts)):
-        raise _empty_error(url, remarks)
-    return _numbered_twins(pd.concat(parts, ignore_index=True), remarks)
+        raise _empty_error(url, diagnostics)
+    return _numbered_twins(pd.concat(parts, ignore_index=True), diagnostics)
 
 
 def _caltech_extras(names: pd.Series, url: str) -> pd.Series:
@@ -198,22 +202,22 @@ def _caltech_extras(names: pd.Series, url: str) -> pd.Series:
     return names.str.contains(f"{'^' if url.endswith(root) else f'{root}/'}[^/]+/greg/")
 
 
-def _empty_error(url: str, remarks: Remarks) -> TypicaError:
+def _empty_error(url: str, diagnostics: Diagnostics) -> TypicaError:
     fs, root = resolve(url)
     if fs.isdir(root) and fs.exists(posixpath.join(root, "zarr.json")):
         return TypicaError(f"The source {url} is a store: name the collection of images instead.")
-    seen = ", ".join(f"{reason}: {count:,}" for reason, count in remarks.ignored.items())
+    seen = ", ".join(f"{reason}: {count:,}" for reason, count in diagnostics.ignored.items())
     return TypicaError(
         f"The source {url} holds no images{f' ({seen})' if seen else ''}: "
         "name a folder or archive of images or a .npz file, and check that it is mounted."
     )
 
 
-def _numbered_twins(items: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
+def _numbered_twins(items: pd.DataFrame, diagnostics: Diagnostics) -> pd.DataFrame:
     twins = items.duplicated(["split", "path"], keep=False)
     if twins.any():
         names = items["path"][twins]
-        remarks.notes.append(
+        diagnostics.notes.append(
             f"{len(names):,} images share a name ({listed(names.unique())}), "
             "so each has '#' and its row number added."
         )
@@ -241,17 +245,17 @@ def _choose_split(
 
 
 def _without_failures(
-    items: pd.DataFrame, source: str, remarks: Remarks
+    items: pd.DataFrame, source: str, diagnostics: Diagnostics
 ) -> tuple[pd.DataFrame, dict[str, tuple[str, str]]]:
     sizes = items["size"]
     failed = (items["problem"] != "") | (sizes == 0) | (sizes > MAX_FILE_BYTES)
     too_large = f"larger than the limit of {MAX_FILE_BYTES >> 20} MB"
     for path, problem, size in items.loc[failed, ["name", "problem", "size"]].to_numpy():
         reason = problem or (too_large if size else "the file is empty")
-        remarks.failures.append(Failure(path, reason))
-    remarks.failures.sort(key=lambda failure: failure.path)
+        diagnostics.failures.append(Failure(path, reason))
+    diagnostics.failures.sort(key=lambda failure: failure.path)
     if failed.all():
-        first = remarks.failures[0]
+        first = diagnostics.failures[0]
         raise TypicaError(
             f"None of the {len(items):,} images in {source} can be read ({first.path}: "
             f"{first.reason}): check that the source is mounted and copied whole."

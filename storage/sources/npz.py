@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from pandas.util import hash_array
 
 from ...errors import TypicaError
-from ..inputs import most_expanded
+from ..files import most_expanded
 from .entries import MAX_FILE_BYTES, Origin, join, mix, printable, table_of, to_frame
 from .streams import DAMAGE, open_stream
 from .zips import zip_data_start

@@ -10,15 +10,7 @@ from typing import IO, Any, Self
 
 import pyarrow as pa
 
-from .entries import (
-    Entry,
-    Origin,
-    join,
-    member_name,
-    mix,
-    read_bytes,
-    tabulate,
-)
+from .entries import Entry, Origin, join, member_name, mix, read_bytes, tabulate
 from .streams import BLOCK_BYTES, open_stream
 
 _HEADER_BYTES = 2**20  # for one member, with its long name and its extended attributes

@@ -9,13 +9,7 @@ import zlib
 from collections.abc import Iterator
 
 from ...errors import TypicaError
-from .entries import (
-    MAX_FILE_BYTES,
-    Entry,
-    Origin,
-    member_name,
-    mix,
-)
+from .entries import MAX_FILE_BYTES, Entry, Origin, member_name, mix
 from .streams import open_stream
 
 _ZIP_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field

@@ -1,0 +1,116 @@
+"""Which descriptor lets K-means find the classes: the prototype paper's Table 2 and Figure 7."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from ..errors import TypicaError
+from ..methods.clustering import Agreement, agreement, kmeans
+from ..methods.typicality.signature import normalise_halves
+from ..methods.vectors import unit
+from ..storage.store.commits import Commit, Split
+from ..storage.store.models import read_prototypes, read_scaling
+from ..vision.descriptors import classical
+from ..vision.descriptors.gist import GIST_WIDTH, gist
+
+MAX_IMAGES = 10_000
+PREDICTED = "Predicted label alone"
+
+
+@dataclass(frozen=True)
+class DescriptorResult:
+    """One descriptor, clustered into as many groups as there are `classes`."""
+
+    descriptor: str
+    size: int
+    classes: int
+    agreement: Agreement
+
+
+def sample_rows(split: Split, classes: int, per_class: int) -> np.ndarray:
+    """Up to `per_class` rows, chosen by content, from each of the first `classes` with any."""
+    keys, bounds = split.keys(), split.bounds
+    members = [
+        bounds[c] + np.sort(np.argsort(keys[bounds[c] : bounds[c + 1]], kind="stable")[:per_class])
+        for c in np.flatnonzero(np.diff(bounds))[:classes]
+    ]
+    if len(members) < 2:
+        raise TypicaError(
+            f"Split {split.name!r} has labelled images of fewer than two classes: "
+            "name one that has more with --split."
+        )
+    rows = np.concatenate(members)
+    if len(rows) > MAX_IMAGES:
+        raise TypicaError(
+            f"K-means would get {len(rows):,} images, and the limit is {MAX_IMAGES:,}: "
+            "lower --classes or --per-class."
+        )
+    return rows
+
+
+def stored_descriptors(commit: Commit, split: Split, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Features and signatures, and the controls that show where the signature's gain is from."""
+    features, signatures = split.read("features", rows), split.read("signature", rows)
+    predicted = split.read("predicted_index", rows)
+    own, scaled = read_prototypes(commit.model), read_scaling(commit.model)(features)
+    shifted = replace(own, weights=np.roll(own.weights, 1, axis=0), bias=np.roll(own.bias, 1))
+    return {
+        "Features": scaled,
+        "Features, unit length": unit(scaled),
+        "Signature": signatures,
+        "Signature, unit halves": normalise_halves(signatures),
+        "Unit halves, another class's weights": normalise_halves(
+            shifted.signatures(features, predicted)
+        ),
+        "Unit halves, all against one class": normalise_halves(
+            own.signatures(features, np.zeros_like(predicted))
+        ),
+        PREDICTED: predicted[:, None],
+    }
+
+
+def classical_descriptors(images: Iterable[Image.Image]) -> dict[str, np.ndarray]:
+    described = [
+        [gist(image)[:GIST_WIDTH], *classical.describe(image).values()] for image in images
+    ]
+    columns = (np.array(column, np.float32) for column in zip(*described, strict=True))
+    return dict(zip(["GIST", *classical.DESCRIPTORS], columns, strict=True))
+
+
+def cluster_all(
+    descriptors: Mapping[str, np.ndarray], labels: np.ndarray, steps: int = 1, seeds: int = 1
+) -> list[DescriptorResult]:
+    """Cluster the first k classes for `steps` values of k, the last being all of them."""
+    classes = np.unique(labels)
+    results = []
+    for count in np.unique(np.linspace(len(classes), 2, steps).round().astype(int)).tolist():
+        kept = labels <= classes[count - 1]
+        for name, values in descriptors.items():
+            # The predicted label is a clustering already.
+            runs = (
+                [values[kept, 0]]
+                if name == PREDICTED
+                else [kmeans(values[kept], count, seed) for seed in range(seeds)]
+            )
+            mean = np.mean([astuple(agreement(labels[kept], run)) for run in runs], axis=0)
+            results.append(
+                DescriptorResult(name, values.shape[1], count, Agreement(*mean.tolist()))
+            )
+    return results
+
+
+def table(results: list[DescriptorResult]) -> list[str]:
+    """The results for the most classes, as the lines of a Markdown table."""
+    width = max(len(result.descriptor) for result in results)
+    rows = [("Descriptor", "Size", "H", "C", "V", "ARI", "AMI"), ("-" * width, *["-----:"] * 6)]
+    rows += [
+        (r.descriptor, str(r.size), *(f"{score:.3f}" for score in astuple(r.agreement)))
+        for r in results
+        if r.classes == results[-1].classes
+    ]
+    return [
+        f"| {name:{width}} | {' | '.join(f'{cell:>6}' for cell in cells)} |"
+        for name, *cells in rows
+    ]

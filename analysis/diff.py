@@ -1,0 +1,198 @@
+"""A source against its store: which images are known already, and whether too many are lost."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..errors import RefusedError, TypicaError
+from ..phrases import counted
+from ..storage.sources.listing import Listing, list_collection
+from ..storage.sources.parallel import Mapper, map_locally
+from ..storage.sources.reading import is_refusal
+from ..storage.store.commits import TRAIN, Commit, Split
+from ..storage.urls import absolute
+
+#: The 128-bit content digest, as two columns that pandas can join on.
+DIGEST = ["high", "low"]
+
+
+def digest_columns(digests: np.ndarray) -> dict[str, np.ndarray]:
+    """From digests of shape (rows, 16)."""
+    return dict(zip(DIGEST, np.ascontiguousarray(digests).view("<u8").T, strict=True))
+
+
+def digest_bytes(table: pd.DataFrame) -> np.ndarray:
+    return np.ascontiguousarray(table[DIGEST].to_numpy("<u8")).view(np.uint8)
+
+
+def stored_table(split: Split) -> pd.DataFrame:
+    """What a split remembers of each image: its name, label, content and place in a pack."""
+    text = {
+        column: pd.concat(
+            pd.Series(split.read(column, slice(start, start + (1 << 17))).tolist(), dtype="str")
+            for start in range(0, split.rows, 1 << 17)
+        ).array
+        for column in ("path", "label", "pack")
+    }
+    numbers = {column: split.read(column) for column in ("stamp", "row")}
+    table = pd.DataFrame(text | numbers | digest_columns(split.read("digest")))
+    return table.assign(split=split.name)
+
+
+def recall(items: pd.DataFrame, stored: pd.DataFrame | None, live: Collection[str]) -> pd.DataFrame:
+    """Add `high`, `low`, `pack` and `row` to a listing. `row` is -1 where the file must be read.
+
+    An image is recalled if its path and stamp are those stored, and its pack is among `live`.
+    `same` marks those whose label is also the stored one.
+    """
+    table = items.assign(high=np.uint64(0), low=np.uint64(0), pack="", row=np.int32(-1), same=False)
+    if stored is None:
+        return table
+    stored = stored[stored["pack"].isin(list(live))]
+    keys = ["split", "path", "stamp"]
+    pairs = items[keys].assign(place=items.index).merge(stored, on=keys)
+    places = pairs["place"].to_numpy()
+    for column in (*DIGEST, "pack", "row"):
+        table.loc[places, column] = pairs[column].array
+    table.loc[places, "same"] = items["label"].astype("str")[places].array == pairs["label"].array
+    return table
+
+
+def recall_also(table: pd.DataFrame, earlier: pd.DataFrame, live: Collection[str]) -> None:
+    """Fill the gaps of a recalled `table` with what an earlier attempt of the same run has read."""
+    waiting = table[table["row"] < 0].drop(columns=[*DIGEST, "pack", "row", "same"])
+    found = recall(waiting, earlier.astype({"split": "str", "label": "str"}), live)
+    for column in (*DIGEST, "pack", "row"):
+        table.loc[found.index, column] = found[column].array
+
+
+def pending(items: pd.DataFrame, previous: Commit | None) -> pd.DataFrame:
+    """The rows of a listing that a run would read. Those that only moved are not extracted."""
+    if previous is None:
+        return items
+    stored = pd.concat(map(stored_table, previous.splits.values()), ignore_index=True)
+    return items[recall(items, stored, previous.packs)["row"] < 0]
+
+
+def list_as_before(
+    source: str,
+    previous: Commit | None,
+    *,
+    split: str | None,
+    labels: str | None,
+    clear_labels: bool = False,
+    exclude: Sequence[str] = (),
+    mapper: Mapper = map_locally,
+) -> Listing:
+    """List `source`. A `split` or `labels` that is None stays as `previous` has it."""
+    url, names, tables = absolute(source), [], {}
+    for name, stored in previous.splits.items() if previous else ():
+        if stored.source == url:
+            names.append(name)
+        table = previous.settings.get("labels", {}).get(name) if previous else None
+        if table and table.startswith(f"{stored.source}/"):  # It moves with its source.
+            table = url + table.removeprefix(stored.source)
+        tables[name] = None if clear_labels else table
+    labels = absolute(labels) if labels else None
+    return list_collection(
+        source,
+        split=split,
+        labels=labels,
+        names=names,
+        tables=tables,
+        exclude=exclude,
+        mapper=mapper,
+    )
+
+
+def carried_splits(
+    previous: Commit | None, listed: set[str], source: str, one: bool, dropped: Collection[str]
+) -> list[str]:
+    """The stored splits that this run keeps as they are.
+
+    A run replaces the splits that it lists. Unless it is for `one` split, it also drops those that
+    its source has had and has no longer, under its present name or under a former one.
+    """
+    stored = previous.splits if previous else {}
+    for name in dropped:
+        if name in listed:
+            raise TypicaError(f"{source} still has the split {name}: remove it there instead.")
+    former = set() if one else _former_names(previous, listed, source)
+    carried = [
+        name
+        for name, split in stored.items()
+        if name not in listed and name not in dropped
+        if one or split.source != source
+        if name == TRAIN or split.source not in former
+    ]
+    if TRAIN not in {*listed, *carried}:
+        raise TypicaError(
+            f"There is no `train` split to take prototypes from, only {', '.join(sorted(listed))}: "
+            "run typica on the training images first."
+        )
+    return carried
+
+
+def _former_names(previous: Commit | None, listed: set[str], source: str) -> set[str]:
+    """Where `source` lay before it was moved or copied, to judge by the splits it takes over."""
+    splits = previous.splits.values() if previous else ()
+    replaced = {split.source for split in splits if split.name in listed} - {source}
+    # A source with `train` and more is a whole collection, even if its original is still there.
+    if previous and TRAIN in listed and len(listed) > 1:
+        return {old for old in replaced if old == previous.splits[TRAIN].source or is_gone(old)}
+    return set(filter(is_gone, replaced))
+
+
+def is_gone(source: str) -> bool:
+    """Whether a stored split's source was on a disk and is no longer. Remote ones are not asked."""
+    return "://" not in source and bool(source) and not Path(source).exists()
+
+
+def refuse_mass_removal(stored: pd.DataFrame, table: pd.DataFrame) -> None:
+    """Raise if any split of `stored` has lost over half of its images.
+
+    An image is not lost if its split still has its path or its content, or if its content has
+    turned up at a new place in another split. A copy that was there all along does not count.
+    The rows of `table` that have yet to be read get the benefit of the doubt.
+    """
+    sizes = stored["split"].value_counts()
+    same = table["split"][table["same"]].astype("str").value_counts()
+    if (2 * same.reindex(sizes.index, fill_value=0) >= sizes).all():
+        return
+    table = table.astype({"split": "str"})
+    read, unread = table[table["row"] >= 0], table[table["row"] < 0]
+    gone = _absent(stored, table, ["split", "path"])
+    gone = _absent(gone, read, ["split", *DIGEST])
+    gone = _absent(gone, _absent(read, stored, ["split", "path", *DIGEST]), DIGEST)
+    doubtful = len(_absent(unread, stored, ["split", "path"]))
+    for split, lost in gone["split"].value_counts().items():
+        size = sizes[str(split)]
+        if 2 * (lost - doubtful) > size:
+            raise RefusedError(
+                f"{lost:,} of the {counted(size, 'stored image')} of {split} are missing "
+                "or unreadable: check that the source is mounted, then add --allow-removals, "
+                "or --split NAME for further images."
+            )
+
+
+def refuse_withheld(table: pd.DataFrame, problems: Mapping[int, str]) -> None:
+    """Raise if the source lists a split, but will not give over half of its files.
+
+    Credentials may allow listing and not reading, and then each file fails as though alone.
+    """
+    places = [place for place, reason in problems.items() if is_refusal(reason)]
+    sizes = table["split"].value_counts()
+    for split, rows in table.loc[places].groupby("split", observed=True):
+        if 2 * len(rows) > (size := sizes[str(split)]):
+            raise RefusedError(
+                f"{len(rows):,} of the {counted(size, 'file')} of {split} are withheld "
+                f"({rows['path'].iloc[0]}: {problems[rows.index[0]]}): check the permissions, "
+                "or add --allow-removals to go on without them."
+            )
+
+
+def _absent(rows: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    present = rows[keys].assign(place=rows.index).merge(table[keys].drop_duplicates())
+    return rows.drop(index=pd.Index(present["place"]))

@@ -1,0 +1,107 @@
+"""The commands that read a source: `demo`, `check`, `run` and `serve`."""
+
+from typing import Any
+
+import click
+
+from .. import api
+from .output import json_option, shared_options, show
+
+_job_options = shared_options(
+    click.argument("source"),
+    click.option("--store", required=True, metavar="URL", help="Where results are kept."),
+    click.option(
+        "--model",
+        metavar="NAME",
+        help="A timm name, a torchvision architecture, lenet, phog or gist. "
+        "[default: the store's own, or DINOv2-small]",
+    ),
+    click.option("--weights", metavar="FILE", help="Your own weights for --model."),
+    click.option(
+        "--precision",
+        type=click.Choice(["auto", "float32", "int8"]),
+        help="auto is the fastest faithful engine; float32 is the exact reference.",
+    ),
+    click.option(
+        "--head",
+        metavar="auto|fitted|FILE",
+        help="FILE lists the classes of the network's own head, one a line.",
+    ),
+    click.option("--split", metavar="NAME", help="Read one split, or name a source that has none."),
+    click.option("--labels", metavar="FILE", help="A table of paths and labels, or a devkit."),
+    click.option("--hierarchy", metavar="FILE", help="Classes and groups: also fit zero-shot."),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "cuda"]),
+        default="auto",
+        help="auto uses GPU workers if there are any.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster."),
+    click.option("--workers", type=click.IntRange(min=1), help="Local one-core workers to start."),
+    click.option("--verify", is_flag=True, help="Check every chunk, and rebuild what is lost."),
+    click.option("--allow-removals", is_flag=True, help="Go on if most of a split is gone."),
+)
+
+
+@click.command()
+@click.argument("folder", default="typica-demo")
+@json_option
+def demo(folder: str, as_json: bool) -> None:
+    """Run the main job on handwritten digits, and write a report."""
+    done = api.demo(folder)
+    show(done, [*done.run.lines(), f"Open the report: {done.report.as_uri()}"], as_json)
+
+
+@click.command()
+@_job_options
+@click.option(
+    "--clear",
+    type=click.Choice(["head", "labels", "hierarchy"]),
+    multiple=True,
+    help="Reset an option that the store remembers. Repeat for more.",
+)
+@click.option(
+    "--drop-split", metavar="NAME", multiple=True, help="Remove a split from another source."
+)
+@json_option
+def run(as_json: bool, **options: Any) -> None:
+    """Describe SOURCE: prototypes, typicality, wrong labels and signatures."""
+    summary = api.run(**options)
+    show(summary, summary.lines(), as_json)
+
+
+@click.command()
+@_job_options
+@click.option("--cron", metavar="EXPR", help='When to run, such as "0 2 * * *".')
+@click.option("--interval", type=click.FloatRange(min=1), metavar="SECONDS", help="Or how often.")
+@click.option("--timezone", default="UTC", show_default=True, help="The time zone of --cron.")
+@click.option("--port", type=click.IntRange(1, 65535), default=4200, help="Of the local server.")
+def serve(**options: Any) -> None:
+    """Run on a schedule, watched in the Prefect UI."""
+    api.serve(**options)
+
+
+@click.command()
+@click.argument("source")
+@click.option("--store", metavar="URL", help="Count only the work that this store still needs.")
+@click.option("--split", metavar="NAME", help="Read one split, or name a source that has none.")
+@click.option("--labels", metavar="FILE", help="A table of paths and labels, or a devkit.")
+@click.option(
+    "--sample",
+    type=click.IntRange(min=0),
+    default=1000,
+    show_default=True,
+    help="How many images to open, to see whether they can be read.",
+)
+@json_option
+def check(
+    source: str,
+    store: str | None,
+    split: str | None,
+    labels: str | None,
+    sample: int,
+    as_json: bool,
+) -> None:
+    """Show the classes, counts and problems of SOURCE, without a model."""
+    found = api.check(source, store=store, split=split, labels=labels, sample=sample)
+    show(found, found.lines(), as_json)

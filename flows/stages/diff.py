@@ -1,0 +1,139 @@
+"""The collection as it is now, set against the store's last commit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ...analysis import diff as guards
+from ...analysis.diff import recall, stored_table
+from ...errors import DamagedStoreError, Failure, RefusedError
+from ...storage.sources.listing import Listing
+from ...storage.store.commits import TRAIN, Commit
+from ...storage.store.root import Store
+from ...tasks.health import verify_packs
+from ..runtime.fanout import fan_out
+from ..runtime.progress import stage
+from .prepare import Preparation
+
+_LOST = "its features were lost to damage: run typica on its source again"
+
+
+@dataclass(frozen=True)
+class Diff:
+    source: str
+    listing: Listing
+    previous: Commit | None
+    #: The listing with each image's digest and place in a pack. Extraction fills in the gaps.
+    table: pd.DataFrame
+    #: The stored rows of the splits that this run replaces, if they could be read.
+    stored: pd.DataFrame | None
+    #: The stored rows of the splits that it keeps, and those of their images that it cannot.
+    carried: dict[str, pd.DataFrame]
+    lost: list[Failure]
+    allow_removals: bool
+
+    def described(self) -> pd.DataFrame:
+        return self.table[self.table["row"] >= 0]
+
+    def classes(self, table: pd.DataFrame) -> list[str]:
+        train = self.carried.get(TRAIN, table[table["split"] == TRAIN])
+        return sorted(set(train["label"].unique()) - {""})
+
+    def failures(self, problems: dict[int, str]) -> tuple[list[Failure], dict[str, Any]]:
+        """What failed in this run, and the commit's record of all splits' failures.
+
+        Raises if the failures, or the removals, are too many to go on.
+        """
+        rows = self.table.loc[sorted(problems), ["split", "path"]]
+        several = self.table["split"].nunique() > 1
+        unread = [
+            (Failure(f"{split}/{path}" if several else path, problems[place]), (split, path))
+            for place, split, path in rows.itertuples()
+        ]
+        unlisted = [(f, self.listing.places.get(f.path, ("", ""))) for f in self.listing.failures]
+        lost = [(f, f.path.split("/", 1)) for f in self.lost]
+        found = sorted([*unlisted, *unread, *lost], key=lambda pair: pair[0].path)
+        described = self.described()
+        if described.empty or not (TRAIN in self.carried or (described["split"] == TRAIN).any()):
+            first = (unread or found)[0][0]
+            raise RefusedError(
+                f"No {'' if described.empty else 'training '}image of {self.source} can be used "
+                f"({first.path}: {first.reason}): check that the source is whole."
+            )
+        if not self.allow_removals:
+            guards.refuse_withheld(self.table, problems)
+            if self.stored is not None:
+                guards.refuse_mass_removal(self.stored, described)
+
+        earlier = self.previous.summary["failures"] if self.previous else []
+        entries = [entry for entry in earlier if entry.get("split") in self.carried]
+        entries += [
+            {"path": failure.path, "reason": failure.reason, "split": split, "image": path}
+            for failure, (split, path) in found
+        ]
+        entries.sort(key=lambda entry: (entry["path"], entry["split"]))
+        return [failure for failure, _ in found], {"failed": len(entries), "failures": entries}
+
+    def differs(self, summary: dict[str, Any]) -> bool:
+        """Whether a new commit, with this record of failures, would say anything new."""
+        if self.previous is None or self.stored is None or self.previous.summary != summary:
+            return True
+        replaced = (s for name, s in self.previous.splits.items() if name not in self.carried)
+        if any(split.source != self.source for split in replaced):
+            return True
+        return not self.table["same"].sum() == len(self.described()) == len(self.stored)
+
+
+@stage("Compare")
+def compare_with_store(
+    store: Store,
+    found: Preparation,
+    one: bool,
+    dropped: Sequence[str],
+    verify: bool,
+    removals: bool,
+) -> Diff:
+    """Find what the store knows of each image. `one` says that the run is for one split only."""
+    previous, items = found.previous, found.listing.items
+    listed = set(items["split"].unique())
+    kept = guards.carried_splits(previous, listed, found.source, one, dropped)
+    live = store.packs.names()
+    tables, carried, lost = [], {}, []
+    for name, stored in previous.splits.items() if previous else ():
+        if name in dropped:
+            continue
+        try:
+            table = stored_table(stored)
+        except DamagedStoreError:
+            if not verify:
+                raise
+            # A listed split is known again by its content. One from elsewhere cannot be.
+            if name in kept:
+                lost.append(Failure(f"{name}/", _LOST))
+            continue
+        if name not in kept:
+            tables.append(table)
+            continue
+        whole = table["pack"].isin(live)
+        lost += [Failure(f"{name}/{path}", _LOST) for path in table["path"][~whole]]
+        if whole.any():
+            carried[name] = table[whole]
+    if TRAIN in kept and TRAIN not in carried:
+        raise DamagedStoreError("The split train is damaged: run --verify on its own source first.")
+    known = pd.concat(tables, ignore_index=True) if tables else None
+    table = recall(items, known, live)
+    if known is not None and not removals:
+        guards.refuse_mass_removal(known, table)
+    return Diff(found.source, found.listing, previous, table, known, carried, lost, removals)
+
+
+@stage("Verify")
+def verify_store(store: Store) -> list[str]:
+    """Read every pack and commit, withdraw the damaged ones, and return notes on them."""
+    names = store.packs.names()
+    parts = [names[start : start + 16] for start in range(0, len(names), 16)]
+    damage = [reason for found in fan_out("Verify", verify_packs, parts, store) for reason in found]
+    damage += store.withdraw_damaged_commits()
+    return [f"Rebuilt after damage: {reason}." for reason in damage]

@@ -1,0 +1,259 @@
+"""The feature stage: plans jobs, and runs each as a Prefect task, on GPU workers if any exist."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from distributed import Future, get_worker
+from prefect import get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+
+from ...analysis.diff import (
+    DIGEST,
+    digest_bytes,
+    digest_columns,
+    recall_also,
+)
+from ...errors import RefusedError, TypicaError
+from ...storage.store.arrays import Group
+from ...storage.store.extractors import Hardware
+from ...storage.store.root import Store
+from ...tasks.extraction import Job, Packed, extract_job
+from ...tasks.training import sample
+from ...vision.models.identity import PRECOMPUTED, Identity
+from ..runtime.cluster import connection
+from ..runtime.fanout import Window, cluster, submit_visibly
+from ..runtime.progress import progress_bar, stage
+from .diff import Diff
+from .model import pretrained_head
+
+_PACK_BYTES = 128 << 20
+
+# A task costs the driver and the Prefect server some 50 ms each, however many workers there are.
+_TASKS_A_SECOND = 10
+
+_LARGEST_JOB = 16_384
+
+
+def job_sizes(identity: Identity, images: int, threads: int, gpu: bool) -> tuple[int, int]:
+    """The fewest images that repay a task's overhead, and the most that a kill may cost."""
+    if identity.library == PRECOMPUTED:
+        most = max(_PACK_BYTES // (4 * identity.width), 1)
+        return most, most
+    slow = identity.library in ("timm", "torchvision") and not gpu
+    least, most = (8, 512) if slow else (256, 4096)
+    rate = 20 if slow else 1000 if gpu else 200  # Roughly, the images a second of one thread.
+    # Several jobs for each thread keep all of them busy until the end.
+    share = images // max(threads, 1)
+    least, most = np.clip([share // 12, share // 4], [least, 2 * least], [most // 2, most]).tolist()
+    # A large cluster would finish them faster than they can be handed out.
+    paced = min(rate * threads // _TASKS_A_SECOND, share, _LARGEST_JOB)
+    return max(least, paced), max(most, paced)
+
+
+def plan_jobs(items: pd.DataFrame, least: int, most: int) -> list[Job]:
+    """One job a class, but a large class in parts and small ones together.
+
+    Rows of an array or a compressed stream are cheap only in order, and are planned so.
+    """
+    in_order = items["sequence"] >= 0
+    by_class = sorted(_class_jobs(items[~in_order], least, most), key=lambda job: -len(job.items))
+    return [*_stream_jobs(items[in_order], most), *by_class]
+
+
+def _class_jobs(items: pd.DataFrame, least: int, most: int) -> Iterator[Job]:
+    names: list[str] = []
+    waiting: list[np.ndarray] = []
+
+    def merged() -> Job:
+        name = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
+        return Job(name, items.take(np.concatenate(waiting)))
+
+    for label, rows in items.groupby("label", observed=True).indices.items():
+        name, rows = str(label) or "unlabelled", np.asarray(rows)
+        if len(rows) >= least:
+            parts = np.array_split(rows, math.ceil(len(rows) / most))
+            for number, part in enumerate(parts, 1):
+                title = f"{name} ({number} of {len(parts)})" if len(parts) > 1 else name
+                yield Job(title, items.take(part))
+            continue
+        names.append(name)
+        waiting.append(rows)
+        if sum(map(len, waiting)) >= least:
+            yield merged()
+            names, waiting = [], []
+    if waiting:
+        yield merged()
+
+
+def _stream_jobs(items: pd.DataFrame, most: int) -> Iterator[Job]:
+    # Such a pack mixes classes, and each block of a split may read from all: keep them few.
+    most = max(most, len(items) // 256)
+    for (split, _), stream in items.groupby(["split", "origin"], observed=True):
+        stream = stream.sort_values("sequence")
+        for rows in np.array_split(np.arange(len(stream)), math.ceil(len(stream) / most)):
+            part = stream[rows[0] : rows[-1] + 1]
+            first, last = part["sequence"].iloc[[0, -1]]
+            yield Job(f"{split}, rows {first} to {last}", part)
+
+
+class _Sealed:
+    """Prefect walks through and copies dataclasses and tables. It leaves other objects alone."""
+
+    def __init__(self, *values: Any) -> None:
+        self.values = values
+
+
+@task(
+    name="Extract",
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=2,
+    retry_delay_seconds=[1, 10],
+    retry_condition_fn=lambda task, run, state: not isinstance(state.data, TypicaError),
+)
+def _extract(work: _Sealed) -> _Sealed:
+    job, store, known, gpu = work.values
+    worker, start = get_worker(), perf_counter()
+    packed = extract_job(job, store, known, Hardware(worker.state.nthreads, gpu))
+    get_run_logger().info(
+        "Worker %s extracted %d of %d images in %.1f s (%s); %d failed.",
+        *(worker.name, len(packed.positions), len(job.items), perf_counter() - start),
+        *(packed.engine or store.identity.name, len(packed.problems)),
+    )
+    return _Sealed(packed)
+
+
+@dataclass
+class Extraction:
+    """Gives rows of `table` their digest and their place in a pack, and keeps the tally."""
+
+    store: Store
+    run: Group
+    table: pd.DataFrame
+    extracted: int = 0
+    #: Index in `table` to the reason.
+    problems: dict[int, str] = field(default_factory=dict)
+    engines: set[str] = field(default_factory=set)
+    notes: set[str] = field(default_factory=set)
+
+    def fill(self, rows: pd.Index, title: str = "Features") -> None:
+        """Read those of `rows` that are not settled yet, and extract what no pack has."""
+        rows = rows[self.table.loc[rows, "row"] < 0].difference(list(self.problems))
+        if not len(rows):
+            return
+        cluster()
+        gpu = connection().uses_gpus and self.store.identity.fidelity != "int8"
+        window = Window(lambda job: self._submit(job, gpu), self._crashed, on_gpus=gpu)
+        sizes = job_sizes(self.store.identity, len(rows), connection().threads(gpu), gpu)
+        items = self.table.loc[rows].drop(columns=[*DIGEST, "pack", "row", "stamp", "same"])
+        digests, places = np.zeros((len(self.table), 16), np.uint8), [self._stored]
+        with progress_bar(title, len(rows), "images") as advance:
+            for job, sealed in window.run(plan_jobs(items, *sizes)):
+                packed: Packed = sealed.values[0]
+                digests[job.items.index] = packed.digests
+                places.append(_places(packed.pack, packed.digests[packed.positions]))
+                self._count(job, packed)
+                advance(len(job.items))
+        self._settle(rows.difference(list(self.problems)), digests, pd.concat(places))
+
+    def _submit(self, job: Job, gpu: bool) -> Future:
+        work = _Sealed(job, self.store, self._known, gpu)
+        return submit_visibly(_extract, job.name, gpu, work=work)
+
+    def _crashed(self, job: Job) -> Sequence[Job]:
+        if len(job.items) > 1:
+            return job.halves()
+        self.problems[int(job.items.index[0])] = "it crashes the worker that reads it"
+        return []
+
+    def _count(self, job: Job, packed: Packed) -> None:
+        self.extracted += len(packed.positions)
+        self.problems |= {int(job.items.index[at]): why for at, why in packed.problems.items()}
+        self.engines |= {packed.engine} - {""}
+        self.notes |= {packed.note} - {""}
+
+    def _settle(self, rows: pd.Index, digests: np.ndarray, places: pd.DataFrame) -> None:
+        found = pd.DataFrame(digest_columns(digests[rows]))
+        found = found.merge(places.drop_duplicates(DIGEST), on=DIGEST, how="left")
+        for column in found:
+            self.table.loc[rows, column] = found[column].array
+
+    @cached_property
+    def _stored(self) -> pd.DataFrame:
+        """Where the store's packs have each content, also those of runs that were killed."""
+        packs = self.store.packs
+        places = [_places(*pack) for pack in packs.digests(packs.names())]
+        return pd.concat([_places("", np.empty((0, 16), np.uint8)), *places])
+
+    @cached_property
+    def _known(self) -> Group | None:
+        if self._stored.empty:
+            return None
+        digests = np.sort(digest_bytes(self._stored).view("S16"), axis=0).view(np.uint8)
+        known = self.run.child("known").make()
+        known.put("digest", digests, ["content", "byte"])
+        return known
+
+
+@stage("Features")
+def extract_features(
+    store: Store,
+    run: Group,
+    state: Diff,
+    own_head: str | list[str],
+    earlier: Sequence[Extraction],
+) -> Extraction:
+    """Give every readable image its features. Files that an `earlier` attempt read are not read."""
+    table, extraction = state.table, Extraction(store, run, state.table)
+    if earlier:
+        recall_also(table, earlier[-1].table, store.packs.names())
+    classes = state.classes(table)
+    head = pretrained_head(store, classes, own_head)
+    pilot = pilot_rows(table, classes) if head else table.index[:0]
+    if head and (table["row"] < 0).sum() > 8 * len(pilot):
+        extraction.fill(pilot, "Checking labels")  # Minutes, where the rest may take days.
+    else:
+        extraction.fill(table.index)
+    if head:
+        refuse_shuffled_labels(store, table.loc[pilot], classes, head)
+    extraction.fill(table.index)
+    return extraction
+
+
+def _places(pack: str, digests: np.ndarray) -> pd.DataFrame:
+    rows = np.arange(len(digests), dtype=np.int32)
+    return pd.DataFrame(digest_columns(digests) | {"row": rows}).assign(pack=pack)
+
+
+#: Images of each split on which a pretrained head judges the labels.
+PILOT_IMAGES = 128
+
+
+def pilot_rows(table: pd.DataFrame, classes: list[str]) -> pd.Index:
+    splits = table[table["label"].isin(classes)].groupby("split", observed=True)
+    return pd.concat([table[:0], *(sample(rows, PILOT_IMAGES) for _, rows in splits)]).index
+
+
+def refuse_shuffled_labels(
+    store: Store, pilot: pd.DataFrame, classes: list[str], head: tuple[np.ndarray, np.ndarray]
+) -> None:
+    chance = 1 / len(classes)
+    for split, rows in pilot[pilot["row"] >= 0].groupby("split", observed=True):
+        if len(rows) < 20 or len(classes) < 2:
+            continue
+        places = rows["pack"].to_numpy(str), rows["row"].to_numpy()
+        features = store.packs.features(*places, store.identity.width)
+        predicted = np.array(classes)[(features @ head[0].T + head[1]).argmax(axis=1)]
+        accuracy = np.mean(predicted == rows["label"].to_numpy(str))
+        if accuracy < chance + 0.15 * (1 - chance):
+            raise RefusedError(
+                f"The pretrained head agrees with {accuracy:.0%} of the labels of {split}, where "
+                f"chance is {chance:.1%}, so they are probably in another order: "
+                "correct them, or add --head fitted if they are right."
+            )

@@ -1,0 +1,1 @@
+"""Prototypes, signatures, typicality and wrong labels."""

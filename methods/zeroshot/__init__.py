@@ -1,0 +1,1 @@
+"""Recognising classes that have no training images."""

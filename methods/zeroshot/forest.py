@@ -1,0 +1,119 @@
+"""The HiC forest: entropy trees whose leaves are the words of a codebook (Eq. 1, 2 and 5)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from ..scaling import moderating_factor, usual
+from ..vectors import saturated
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Trees as plain arrays. A leaf has feature -1, and its word in place of its children."""
+
+    roots: np.ndarray  # (tree,)
+    feature: np.ndarray  # (node,)
+    threshold: np.ndarray  # (node,)
+    children: np.ndarray  # (node, 2)
+
+    @property
+    def words(self) -> int:
+        return int(np.count_nonzero(self.feature < 0))
+
+    def histograms(self, samples: np.ndarray) -> sparse.csr_array:
+        """Bag-of-words counts (image, word) of `samples`, shaped (image, sample, feature)."""
+        images, each, width = samples.shape
+        flat = np.ascontiguousarray(samples, np.float32).reshape(images * each, width)
+        words = _descend(flat, self.roots, self.feature, self.threshold, self.children).ravel()
+        starts = np.arange(images + 1, dtype=np.int32) * (each * len(self.roots))
+        counts = sparse.csr_array(
+            (np.ones(len(words), np.float32), words, starts), shape=(images, self.words)
+        )
+        counts.sum_duplicates()
+        return counts
+
+
+def split_labels(codebook: str, tree: int, coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
+    """The label columns whose summed information gain tree number `tree` maximises."""
+    columns = {
+        "coarse": [coarse],
+        "fine": [fine],
+        "jcofi": [fine if tree % 2 else coarse],
+        "cofi": [coarse, fine],
+    }
+    return np.column_stack(columns[codebook])
+
+
+def grow_tree(
+    samples: np.ndarray,
+    labels: np.ndarray,
+    leaves: int,
+    rng: np.random.Generator,
+    *,
+    tried: int | float | str | None = "sqrt",
+    splitter: str = "best",
+    bootstrap: bool = True,
+) -> Forest:
+    """One tree on `samples` (sample, feature), trying `tried` features at each node."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    draws = np.bincount(rng.integers(len(samples), size=len(samples)), minlength=len(samples))
+    # With two label columns scikit-learn averages their entropies, which ranks splits as Eq. 5.
+    learner = DecisionTreeClassifier(
+        criterion="entropy",
+        splitter=splitter,
+        max_features=tried,
+        max_leaf_nodes=leaves,
+        random_state=int(rng.integers(2**31)),
+    )
+    # scikit-learn takes values within 1e-7 of each other as equal.
+    peaks = np.maximum(samples.max(axis=1), -samples.min(axis=1))
+    factor = max(moderating_factor(usual(peaks)), 1)
+    if factor > 1:
+        samples = saturated(samples.astype(np.float64) * factor)
+    with np.errstate(over="ignore", invalid="ignore"):  # It also sums them, to look for NaN.
+        tree = learner.fit(samples, labels, sample_weight=draws if bootstrap else None).tree_
+    leaf = tree.children_left < 0
+    children = np.column_stack([tree.children_left, tree.children_right]).astype(np.int32)
+    children[leaf] = np.arange(leaf.sum())[:, None]
+    feature = np.where(leaf, -1, tree.feature).astype(np.int32)
+    return Forest(np.zeros(1, np.int32), feature, tree.threshold / factor, children)
+
+
+def join(forests: Sequence[Forest]) -> Forest:
+    """One codebook with the words of all `forests`, in order."""
+    roots, children, nodes, words = [], [], 0, 0
+    for forest in forests:
+        roots.append(forest.roots + nodes)
+        children.append(forest.children + np.where(forest.feature < 0, words, nodes)[:, None])
+        nodes, words = nodes + len(forest.feature), words + forest.words
+    return Forest(
+        np.concatenate(roots, dtype=np.int32),
+        np.concatenate([forest.feature for forest in forests]),
+        np.concatenate([forest.threshold for forest in forests]),
+        np.concatenate(children, dtype=np.int32),
+    )
+
+
+# Bounds are checked because the arrays may come from someone else's store.
+@njit(cache=True, nogil=True, boundscheck=True)
+def _descend(
+    samples: np.ndarray,
+    roots: np.ndarray,
+    feature: np.ndarray,
+    threshold: np.ndarray,
+    children: np.ndarray,
+) -> np.ndarray:
+    """The word that each sample reaches in each tree."""
+    words = np.empty((len(samples), len(roots)), np.int32)
+    for sample in range(len(samples)):
+        for tree in range(len(roots)):
+            node = roots[tree]
+            while feature[node] >= 0:
+                node = children[node, int(samples[sample, feature[node]] > threshold[node])]
+            words[sample, tree] = children[node, 0]
+    return words

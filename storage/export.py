@@ -1,0 +1,185 @@
+"""A split or a table in a format of the user's choice, written block by block."""
+
+import json
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import zarr
+
+from ..errors import TypicaError
+from .files import replacing, staged
+from .store.arrays import Group
+from .store.commits import Split
+from .urls import holds_arrays, is_local, move, resolve
+
+#: A block of a table: one array or list for each column, all of one length.
+Columns = Mapping[str, Any]
+
+
+# What a spreadsheet would evaluate. Leading apostrophes count, so that the escape can be undone.
+_FORMULA = r"^['\s]*[-+=@]"
+
+_NUMBER = r"^[-+]\d+(\.\d+)?$"
+
+
+def write_csv(url: str, blocks: Iterable[Columns]) -> None:
+    """Write blocks of rows as one UTF-8 CSV file, with text quoted and NaN left empty.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
+    from pyarrow import csv
+
+    with replacing(url) as file:
+        for number, block in enumerate(blocks):
+            table = as_table(block)
+            for index, column in enumerate(table.columns):
+                if column.type == "string":
+                    table = table.set_column(index, table.field(index), _as_text(column))
+            csv.write_csv(table, file, csv.WriteOptions(include_header=number == 0))  # pyright: ignore[reportPrivateImportUsage]
+
+
+def write_parquet(url: str, blocks: Iterable[Columns]) -> None:
+    """Write blocks of rows, at least one, as the row groups of a Parquet file."""
+    from pyarrow import parquet
+
+    tables = map(as_table, blocks)
+    first = next(tables)
+    with replacing(url) as file, parquet.ParquetWriter(file, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def as_table(block: Columns) -> Any:
+    """Return a block as an Arrow table, with nulls for NaN."""
+    import pyarrow as pa
+
+    def convert(values: Any) -> Any:
+        if isinstance(values, np.ndarray) and values.dtype.kind in "TUO":
+            return pa.array(values.tolist(), pa.string())
+        return pa.array(values, from_pandas=True)
+
+    return pa.table({name: convert(values) for name, values in block.items()})
+
+
+def _as_text(column: Any) -> Any:
+    import pyarrow.compute
+
+    pc: Any = pyarrow.compute  # Its functions are generated on import.
+    risky = pc.and_not(
+        pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
+    )
+    return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
+
+
+COLUMNS = (
+    "path",
+    "label",
+    "predicted",
+    "semantic_value",
+    "distance",
+    "typicality",
+    "suspicion",
+    "suggested_label",
+    "review",
+)
+
+VECTORS = {"features": "feature", "signature": "bin"}
+"""The columns that only array formats hold, and the name of their second dimension."""
+
+
+_MARK = "typica_export"
+
+_TABLE_ROWS = 1 << 16
+
+
+def dims(column: str) -> tuple[str, ...]:
+    return ("image", VECTORS[column]) if column in VECTORS else ("image",)
+
+
+def export_split(split: Split, url: str) -> tuple[str, ...]:
+    """Write `split` in the format that the end of `url` names, and return the columns written."""
+    match PurePosixPath(url).suffix.lower():
+        case ".csv":
+            write_csv(url, _tables(split))
+            return COLUMNS
+        case ".parquet":
+            write_parquet(url, _tables(split))
+            return COLUMNS
+        case ".npz":
+            _write_npz(split, url)
+        case ".zarr":
+            _write_zarr(split, url.rstrip("/"))
+        case _:
+            raise TypicaError(f"{url} names no format: end it in .csv, .parquet, .npz or .zarr.")
+    return (*COLUMNS, *VECTORS)
+
+
+def _tables(split: Split) -> Iterator[Columns]:
+    for start in range(0, max(split.rows, 1), _TABLE_ROWS):
+        yield {name: split.read(name, slice(start, start + _TABLE_ROWS)) for name in COLUMNS}
+
+
+def _write_npz(split: Split, url: str) -> None:
+    with replacing(url) as file, zipfile.ZipFile(file, "w") as archive:
+        for name in (*COLUMNS, *VECTORS):
+            header = {
+                "descr": np.lib.format.dtype_to_descr(dtype := _fixed_dtype(split, name)),
+                "fortran_order": False,
+                "shape": split.group.shape(name),
+            }
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                for block in split.blocks():
+                    member.write(split.read(name, block).astype(dtype, copy=False).tobytes())
+
+
+def _fixed_dtype(split: Split, name: str) -> np.dtype:
+    """Text gets a fixed width, because NumPy would pickle any other kind."""
+    dtype = split.read(name, slice(0, 0)).dtype
+    if dtype.kind != "T":
+        return dtype
+    longest = (np.strings.str_len(split.read(name, block)).max() for block in split.blocks())
+    return np.dtype(f"U{max(longest, default=0) or 1}")
+
+
+def _write_zarr(split: Split, url: str) -> None:
+    if not holds_arrays(url):
+        raise TypicaError(f"{url} cannot hold Zarr arrays: name a .npz file, a disk or a bucket.")
+    fs, path = resolve(url)
+    with staged(url) as (_, draft), staged(url) as (_, earlier):
+        _require_free(url)
+        group = Group(draft if is_local(fs) else fs.unstrip_protocol(draft))
+        group.make({_MARK: 1, "split": split.name})
+        for name in (*COLUMNS, *VECTORS):
+            dtype = split.read(name, slice(0, 0)).dtype
+            group.create(name, split.group.shape(name), dtype, dims(name), split.chunk_rows)
+            for block in split.blocks():
+                group.write(name, block.start, split.read(name, block))
+        with warnings.catch_warnings():
+            # xarray asks for this extension of the format, and an export never goes stale.
+            warnings.filterwarnings("ignore", "Consolidated metadata")
+            zarr.consolidate_metadata(group.url)
+        _require_free(url)
+        if fs.exists(path):
+            move(fs, path, earlier)
+        move(fs, draft, path)
+
+
+def _require_free(url: str) -> None:
+    """Only an empty folder or an earlier export may be replaced."""
+    fs, path = resolve(url)
+    if not fs.exists(path) or (fs.isdir(path) and not fs.ls(path)):
+        return
+    try:
+        root = json.loads(fs.cat_file(f"{path}/zarr.json"))
+        names = {entry.rpartition("/")[2] for entry in fs.ls(path, detail=False)}
+        ours = _MARK in root["attributes"] and names <= {*COLUMNS, *VECTORS, "zarr.json"}
+    except (OSError, ValueError, KeyError, TypeError):
+        ours = False
+    if not ours:
+        raise TypicaError(f"{url} holds something other than an earlier export: name a new folder.")

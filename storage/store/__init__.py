@@ -1,0 +1,1 @@
+"""The store: commits, packs and arrays, their format, and their upkeep."""

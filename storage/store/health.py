@@ -1,0 +1,59 @@
+"""Whether a commit is whole. Changes nothing."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ...errors import DamagedStoreError
+from ..urls import resolve
+from .arrays import Group
+from .commits import Commit
+from .records import REPAIR
+
+if TYPE_CHECKING:
+    from .root import Store
+
+
+def find_damage(store: "Store", commit: Commit, read_all: bool = False) -> Iterator[str]:
+    """Yield a sentence for each array or record of `commit` that is not whole.
+
+    One listing finds the files that are missing or empty. `read_all` also tests every checksum.
+    """
+    root, live = Group(store.url), set(store.packs.names())
+    needed: dict[str, int] = {}
+    for pack in sorted(set(commit.packs) - live):
+        yield f"Pack {pack} of {store.url} is gone: {REPAIR}"
+    try:
+        packs = store.packs.files([pack for pack in commit.packs if pack in live])
+        needed |= {f"packs/{array}": count for array, count in packs.items()}
+        for role in store.identity.frozen if read_all else ():
+            store.frozen(role)
+    except DamagedStoreError as error:
+        yield str(error)
+    for url in map(store.frozen_url, store.identity.frozen):
+        fs, path = resolve(url)
+        if not (fs.exists(path) and fs.size(path)):
+            yield f"{url} is missing or empty: restore it from a copy."
+    for name in [*map(commit.relative, commit.groups()), *commit.files]:
+        try:
+            needed[name] = root.files_needed(name)
+        except DamagedStoreError as error:
+            yield str(error)
+    found = root.files()
+    for array, count in needed.items():
+        # A group has one file, and no chunks to read.
+        if count > 1 and (read_all or found[array] < count):
+            try:
+                root.check(array)
+            except DamagedStoreError as error:
+                yield str(error)
+
+
+def require_whole(store: "Store", commit: Commit) -> None:
+    """Raise DamagedStoreError for the first file of `commit` that is missing or empty."""
+    for problem in find_damage(store, commit):
+        raise DamagedStoreError(problem)
+
+
+def stored_bytes(store: "Store") -> int:
+    fs, path = resolve(store.url)
+    return sum(info["size"] for info in dict(fs.find(path, detail=True)).values())  # pyright: ignore

@@ -1,0 +1,199 @@
+"""The only code that deletes from a store."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...errors import DamagedStoreError, TypicaError
+from ...phrases import counted
+from ...vision.models.identity import PRECOMPUTED
+from ..urls import delete, is_local, resolve
+from .commits import Commit
+from .records import list_names
+from .root import ENDED, FROZEN, REFUSED, STOPPED, Store
+
+GRACE_HOURS = 24.0
+KEPT_COMMITS = 2
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """What `prune` deleted, and why it kept more than the last two commits need, if it did."""
+
+    commits: int
+    runs: int
+    packs: int
+    bytes: int
+    #: Whether all packs were kept, for a run that may be in progress.
+    busy: bool
+    #: Whether the packs that no commit names were kept, for an unfinished run to resume from.
+    resumable: bool
+    #: Thumbnails of images that have left the collection, erased from packs that are still in use.
+    thumbnails: int
+
+    def line(self) -> str:
+        """The result in a sentence or two."""
+        line = (
+            f"Freed {self.bytes / 1e6:,.1f} MB: {counted(self.commits, 'commit')}, "
+            f"{counted(self.runs, 'run')} and {counted(self.packs, 'pack')}."
+        )
+        if self.thumbnails:
+            line += f" Erased {counted(self.thumbnails, 'thumbnail')} that no image uses."
+        if self.busy:
+            line += " All packs were kept, as a run may be in progress."
+        elif self.resumable:
+            line += " The work of an unfinished run was kept, so that it can resume."
+        return line
+
+
+@dataclass
+class _Item:
+    """All the files of one commit, run or pack."""
+
+    sizes: dict[str, int] = field(default_factory=dict)
+    #: Whether any of them was written within the grace period.
+    recent: bool = False
+
+    def marks(self, *suffixes: str) -> set[str]:
+        return {path for path in self.sizes if path.endswith(suffixes)}
+
+
+def prune_store(store: Store, grace_hours: float) -> Pruned:
+    """Delete what neither the last two commits nor an unfinished run needs.
+
+    Parameters
+    ----------
+    store : Store
+    grace_hours : float
+        How long the work of an unfinished run is kept after its last write. The thumbnails of the
+        images that the latest commit removed are kept for as long, in case the images come back.
+    """
+    if not grace_hours >= 0:
+        raise TypicaError(f"The grace period is {grace_hours} hours: give 0 or more.")
+    cutoff = datetime.now(UTC) - timedelta(hours=min(grace_hours, 1e6))
+    # Files are listed before commits are read, so whatever lands in between is safe either way.
+    commits, runs, packs, frozen = (
+        _list_items(f"{store.url}/{folder}", cutoff)
+        for folder in ("commits", "runs", "packs", FROZEN)
+    )
+    names = store.commit_names()
+    kept = [store.read_commit(name) for name in names[:KEPT_COMMITS]]
+    used_runs = {group.url.split("/")[-2] for commit in kept for group in commit.groups()}
+    used_packs = {pack for commit in kept for pack in commit.packs}
+    uncommitted = packs.keys() - used_packs - _packs_of(store, names[KEPT_COMMITS:])
+
+    # A long extraction shows that it is alive by its packs alone.
+    extracted_lately = any(packs[pack].recent for pack in uncommitted)
+    idle = {name: run for name, run in runs.items() if name not in used_runs}
+    running = {
+        name
+        for name, run in idle.items()
+        if not run.marks(ENDED, STOPPED, REFUSED) and (run.recent or extracted_lately)
+    }
+    stopped = {name for name, run in idle.items() if run.recent and run.marks(STOPPED, REFUSED)}
+    resumable = bool(uncommitted) and (extracted_lately or bool(stopped))
+
+    def busy() -> bool:
+        """A run that began after the listing may be reusing any pack, too."""
+        now = {name.split(".")[0] for name in list_names(f"{store.url}/runs")}
+        return bool(running or now - runs.keys() - {""})
+
+    # What is left of a record that is not live may be one that a run is writing.
+    writing = {name for name, item in commits.items() if running and item.recent} - set(names)
+    old_commits = commits.keys() - set(names[:KEPT_COMMITS]) - writing
+    old_runs = idle.keys() - running - stopped
+    freed = _delete(store, [commits[name].sizes for name in old_commits])
+    freed += _delete(store, [runs[name].sizes for name in old_runs])
+    # A stopped run resumes from its packs. Of its own files only the mark matters, for its time.
+    freed += _delete(store, [_unmarked(runs[name]) for name in stopped])
+
+    if busy():
+        return Pruned(len(old_commits), len(old_runs), 0, freed, True, resumable, 0)
+    old_packs = packs.keys() - used_packs - (uncommitted if resumable else set())
+    freed += _delete(store, [packs[name].sizes for name in old_packs])
+    erased = 0
+    if kept and not resumable:
+        unused = frozen.keys() - set(store.identity.frozen.values())
+        freed += _delete(store, [frozen[name].sizes for name in unused])
+        shown = kept if commits.get(kept[0].name, _Item(recent=True)).recent else kept[:1]
+        for pack, rows in _unused_thumbnails(store, used_packs, shown).items():
+            if not busy():
+                store.packs.erase_thumbnails(pack, rows)
+                erased += len(rows)
+    return Pruned(len(old_commits), len(old_runs), len(old_packs), freed, False, resumable, erased)
+
+
+def _list_items(folder: str, cutoff: datetime) -> dict[str, _Item]:
+    fs, root = resolve(folder)
+    items: dict[str, _Item] = defaultdict(_Item)
+    found: Any = fs.find(root, detail=True)
+    for path, info in found.items():
+        if name := path.removeprefix(f"{root}/").split("/")[0].split(".")[0]:
+            items[name].sizes[path] = info["size"]
+            items[name].recent = items[name].recent or _modified(info) > cutoff
+    return dict(items)
+
+
+def _modified(info: dict[str, Any]) -> datetime:
+    """File systems name and write this time in different ways."""
+    when = next(
+        info[key] for key in ("mtime", "LastModified", "updated", "last_modified") if key in info
+    )
+    if isinstance(when, int | float):
+        return datetime.fromtimestamp(when, UTC)
+    return pd.to_datetime(when, utc=True)
+
+
+def _packs_of(store: Store, commits: list[str]) -> set[str]:
+    packs: set[str] = set()
+    for name in commits:
+        with suppress(DamagedStoreError):
+            packs.update(store.read_commit(name).packs)
+    return packs
+
+
+def _unmarked(run: _Item) -> dict[str, int]:
+    marks = run.marks(STOPPED, REFUSED)
+    return {path: size for path, size in run.sizes.items() if path not in marks}
+
+
+def _delete(store: Store, items: list[dict[str, int]]) -> int:
+    """Delete the files of some items, and return their size."""
+    fs, root = resolve(store.url)
+    sizes = {path: size for item in items for path, size in item.items()}
+    # Records go first and marks last, so that a prune which is killed leaves nothing half alive.
+    beside = {path for path in sizes if path.removeprefix(f"{root}/").count("/") == 1}
+    records = {path for path in beside if path.endswith(".json")}
+    for paths in (records, sizes.keys() - beside, beside - records):
+        delete(fs, sorted(paths))
+    if is_local(fs):
+        tops = {Path(root, *Path(path).relative_to(root).parts[:2]) for path in sizes}
+        for top in tops:
+            for folder, _, _ in os.walk(top, topdown=False):
+                with suppress(OSError):  # It is not empty, because a run still writes there.
+                    Path(folder).rmdir()
+    return sum(sizes.values())
+
+
+def _unused_thumbnails(
+    store: Store, packs: set[str], commits: list[Commit]
+) -> dict[str, np.ndarray]:
+    """For each of `packs` that has any, the rows with a thumbnail that no commit shows."""
+    if store.identity.library == PRECOMPUTED:
+        return {}
+    live = sorted(packs.intersection(store.packs.names()))
+    unused = {pack: digests.max(axis=1) > 0 for pack, digests in store.packs.digests(live)}
+    for split in {split for commit in commits for split in commit.splits.values()}:
+        for block in split.blocks(32):
+            rows = pd.Series(split.read("row", block))
+            for pack, used in rows.groupby(split.read("pack", block).astype(object)):
+                if pack in unused:
+                    unused[str(pack)][used.to_numpy(int)] = False
+    return {pack: np.flatnonzero(rows) for pack, rows in unused.items() if rows.any()}

@@ -1,0 +1,226 @@
+"""A commit's fitted models as arrays: prototypes, scorer, neighbour index and zero-shot model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from ...errors import TypicaError
+from ...methods.neighbours import Index, Neighbours, ReadVectors
+from ...methods.scaling import Scaling
+from ...methods.typicality.head import Head
+from ...methods.typicality.prototypes import Prototypes
+from ...methods.typicality.scores import Classifiers, Reference, Scorer
+from ...methods.zeroshot.calibration import Calibration
+from ...methods.zeroshot.embedding import Embedding
+from ...methods.zeroshot.hierarchy import Taxonomy
+from ...methods.zeroshot.model import ZeroShotModel
+from ...methods.zeroshot.settings import ZeroShotSettings
+from .arrays import Group, Rows
+from .commits import TRAIN, Commit, Split
+
+BY_CLASS = ("class", "feature")
+
+VECTORS = "index_vectors"
+
+
+def class_names(commit: Commit) -> np.ndarray:
+    """The model's classes. A collection without labels is described as one class, named ""."""
+    return np.array(commit.classes or ("",))
+
+
+def read_labels(commit: Commit, split: Split, rows: Rows = slice(None)) -> np.ndarray:
+    """Each row's class in the model, or -1."""
+    labels = split.read("class_index", rows).astype(np.intp)
+    return labels if commit.classes or split.name != TRAIN else np.zeros_like(labels)
+
+
+def write_scaling(group: Group, scaling: Scaling) -> None:
+    """Store a scaling. Its offset and factor are left out if the features need none."""
+    group.put("usual_length", scaling.length, [])
+    if scaling.offset is not None and scaling.factor is not None:
+        group.put("scaling", [scaling.offset, scaling.factor], ["offset_and_factor", "feature"])
+
+
+def read_scaling(group: Group) -> Scaling:
+    """The group's scaling. One that has none takes features as they are."""
+    length = float(group.read("usual_length")) if group.has("usual_length") else 0.0
+    return Scaling(length, *(group.read("scaling") if group.has("scaling") else ()))
+
+
+def _head_prefix(scaling: Scaling) -> str:
+    """`weights` and `bias` are in the features' own units, so a head in others is kept apart."""
+    return "" if scaling.factor is None else "scaled_"
+
+
+def _write_head(model: Group, head: Head, prefix: str = "") -> None:
+    model.put(f"{prefix}weights", head.weights, BY_CLASS)
+    model.put(f"{prefix}bias", head.bias, ["class"])
+    if head.folds:
+        model.put(f"{prefix}fold_weights", [f.weights for f in head.folds], ["fold", *BY_CLASS])
+        model.put(f"{prefix}fold_bias", [f.bias for f in head.folds], ["fold", "class"])
+
+
+def _read_head(model: Group, with_folds: bool, prefix: str = "") -> Head:
+    weights, bias = model.read(f"{prefix}weights"), model.read(f"{prefix}bias")
+    if not with_folds:
+        return Head(weights, bias)
+    folds = map(Head, model.read(f"{prefix}fold_weights"), model.read(f"{prefix}fold_bias"))
+    return Head(weights, bias, tuple(folds))
+
+
+def write_prototypes(model: Group, prototypes: Prototypes, typical: np.ndarray) -> None:
+    model.put("mean", prototypes.mean, BY_CLASS)
+    model.put("std", prototypes.std, BY_CLASS)
+    model.put("typical", typical, ["class"])
+
+
+def read_prototypes(model: Group) -> Prototypes:
+    return Prototypes(*map(model.read, ["mean", "std", "weights", "bias"]))
+
+
+def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
+    """Store the scorer, and its `head` in the features' own units."""
+    if prefix := _head_prefix(scorer.classifiers.scaling):
+        _write_head(model, head)
+    _write_head(model, scorer.classifiers.head, prefix)
+    if scorer.classifiers.matcher:
+        _write_head(model, scorer.classifiers.matcher, "matcher_")
+    model.put("evidence_weights", scorer.coefficients, ["evidence"])
+    model.put("fit_weights", scorer.blend, ["statistic", "sign"])
+
+
+def read_scorer(commit: Commit, with_folds: bool = False) -> Scorer:
+    """Only training rows need the folds."""
+    model, coefficients = commit.model, commit.model.read("evidence_weights")
+    fitted = len(coefficients) > 2  # the third kind of evidence is the matcher's
+    scaling = read_scaling(model)
+    head = _read_head(model, fitted and with_folds, _head_prefix(scaling))
+    matcher = _read_head(model, with_folds, "matcher_") if fitted else None
+    # The bounds give every training row's class without a read.
+    train = commit.splits[TRAIN]
+    bounds = train.bounds if commit.classes else (0, train.rows)
+    sizes = np.diff([*bounds, train.rows])
+    labels = np.repeat([*range(len(bounds) - 1), -1], sizes)
+    classifiers = Classifiers(head, matcher, labels, scaling)
+    return Scorer(classifiers, coefficients, model.read("fit_weights"))
+
+
+def write_reference(model: Group, reference: Reference) -> None:
+    model.put("reference_fits", reference.fits, ["member"])
+    model.put("reference_edges", reference.edges, ["class_edge"])
+
+
+def read_reference(model: Group) -> Reference:
+    return Reference(model.read("reference_fits"), model.read("reference_edges"))
+
+
+def write_centroids(model: Group, centroids: np.ndarray) -> None:
+    model.put("index_centroids", centroids, ["cell", "feature"])
+
+
+def write_index(model: Group, index: Index, chunk_rows: int) -> None:
+    """Write the cells' members, and declare their vectors for tasks to fill."""
+    model.put("index_order", index.order.astype(np.int32), ["entry"])
+    model.put("index_edges", index.edges, ["cell_edge"])
+    shape = (len(index.order), index.centroids.shape[1])
+    model.create(VECTORS, shape, np.float16, ["entry", "feature"], chunk_rows)
+
+
+def read_index(commit: Commit) -> tuple[Index, ReadVectors]:
+    """The index, and a reader of its vectors that fetches a chunk once if asked in order."""
+    model, size = commit.model, commit.splits[TRAIN].chunk_rows
+
+    @lru_cache(maxsize=1)
+    def chunk(start: int) -> np.ndarray:
+        return model.read(VECTORS, slice(start, start + size))
+
+    def read_vectors(entries: slice) -> np.ndarray:
+        starts = range(entries.start // size * size, entries.stop, size)
+        return np.vstack([chunk(s)[max(entries.start - s, 0) : entries.stop - s] for s in starts])
+
+    centroids, order, edges = map(model.read, ["index_centroids", "index_order", "index_edges"])
+    return Index(centroids, order, edges, read_scaling(model)), read_vectors
+
+
+def read_neighbours(split: Split, rows: Rows) -> Neighbours:
+    return Neighbours(split.read("neighbours", rows), split.read("neighbour_similarity", rows))
+
+
+_FOREST = {
+    "roots": ["tree"],
+    "feature": ["node"],
+    "threshold": ["node"],
+    "children": ["node", "side"],
+}
+
+_CSR = {"data": ["entry"], "indices": ["entry"], "indptr": ["edge"]}
+
+
+def write_zeroshot_model(group: Group, model: ZeroShotModel, notes: Sequence[str]) -> None:
+    taxonomy, embedding, topic_model = model.taxonomy, model.embedding, model.topic_model
+    group.make(
+        {
+            "settings": model.settings.to_record(),
+            "classes": list(taxonomy.classes),
+            "calibration": asdict(model.calibration),
+            "power": embedding and embedding.power,
+            "sample_width": topic_model and topic_model.sample_width,
+            "notes": list(notes),
+        }
+    )
+    space = "topic" if topic_model else "axis"
+    group.put("membership", taxonomy.membership, ["class", "group"])
+    group.put("like", taxonomy.like, ["class", "other_class"])
+    group.put("means", model.means, ["seen_class", space])
+    if model.refined is not None:
+        group.put("refined", model.refined, ["unseen_class", space])
+    if embedding:
+        group.put("centre", embedding.centre, ["input"])
+        group.put("axes", embedding.axes, ["input", "axis"])
+        write_scaling(group, embedding.scaling)
+    if topic_model:
+        group.put("topics", topic_model.topics, ["word", "topic"])
+        for name, dims in _FOREST.items():
+            group.put(name, getattr(topic_model.forest, name), dims)
+
+
+def zeroshot_group(commit: Commit) -> Group:
+    if not commit.zeroshot:
+        raise TypicaError(
+            f"{commit.store} has no zero-shot model: "
+            "fit one with `typica zeroshot fit STORE --hierarchy FILE`."
+        )
+    return commit.zeroshot
+
+
+def read_zeroshot_model(group: Group) -> tuple[ZeroShotModel, list[str]]:
+    """The model, and the notes from its fit."""
+    attrs, read = group.attrs, group.read
+    settings, means = ZeroShotSettings.from_record(attrs["settings"]), read("means")
+    taxonomy = Taxonomy(tuple(attrs["classes"]), len(means), read("membership"), read("like"))
+    embedding = attrs["power"] and Embedding(
+        attrs["power"], read("centre"), read("axes"), read_scaling(group)
+    )
+    topic_model = None
+    if attrs["sample_width"]:
+        from ...methods.zeroshot.forest import Forest
+        from ...methods.zeroshot.topics import TopicModel
+
+        topic_model = TopicModel(Forest(*map(read, _FOREST)), attrs["sample_width"], read("topics"))
+    refined = read("refined") if settings.unlabelled and taxonomy.unseen else None
+    parts = embedding, topic_model, means, Calibration(**attrs["calibration"]), refined
+    return ZeroShotModel(settings, taxonomy, *parts), attrs["notes"]
+
+
+def write_histograms(group: Group, counts: sparse.csr_array, rows: np.ndarray) -> None:
+    """Store bag-of-words counts in CSR form, with the row of `train` that each belongs to."""
+    group.make({"shape": counts.shape}).put("row", rows, ["image"])
+    for name, dims in _CSR.items():
+        group.put(name, getattr(counts, name), dims)
+
+
+def read_histograms(group: Group) -> sparse.csr_array:
+    return sparse.csr_array(tuple(map(group.read, _CSR)), tuple(group.attrs["shape"]))

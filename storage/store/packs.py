@@ -1,0 +1,120 @@
+"""Packs: what one extraction job produced, known by content alone and free of labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...errors import DamagedStoreError
+from .arrays import Group
+from .records import (
+    REPAIR,
+    list_names,
+    live_records,
+    make_durable,
+    mark_damaged,
+    new_id,
+    read_records,
+    write_record,
+)
+
+DIGEST_BYTES = 16
+# Small chunks, because a split takes a few rows from each of many packs.
+_CHUNK_BYTES = 1 << 19
+
+
+@dataclass(frozen=True)
+class Packs:
+    """The `packs/` folder of a store. `model` tags each pack with the identity that made it."""
+
+    url: str
+    model: str
+
+    def write(
+        self,
+        digests: Sequence[bytes],
+        features: np.ndarray,
+        thumbnails: Sequence[bytes],
+        made_by: dict[str, str],
+    ) -> str:
+        name = new_id()
+        pack = self._group(name).make()
+        chunk_rows = max(_CHUNK_BYTES // features[0].nbytes, 1)
+        pack.put("features", features, ("image", "feature"), chunk_rows)
+        if jpegs := b"".join(thumbnails):
+            pack.put("thumbnails", np.frombuffer(jpegs, np.uint8), ("byte",), _CHUNK_BYTES)
+            pack.put("thumbnail_ends", np.cumsum([len(t) for t in thumbnails]), ("image",))
+        record = {"model": self.model, "digests": b"".join(digests).hex(), "made_by": made_by}
+        make_durable(self.url, [pack.url])
+        write_record(f"{self.url}/{name}.json", record | {"files": pack.files()})
+        return name
+
+    def names(self) -> list[str]:
+        return live_records(list_names(self.url))
+
+    def digests(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each pack's name and the digests of its rows, shape (rows, 16)."""
+        records = read_records(self.url, [f"{name}.json" for name in names])
+        for name, record in zip(names, records, strict=True):
+            # Two first runs with different models may race to claim an empty folder.
+            if record["model"] == self.model:
+                flat = np.frombuffer(bytes.fromhex(record["digests"]), np.uint8)
+                yield name, flat.reshape(-1, DIGEST_BYTES)
+
+    def features(self, packs: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
+        features = np.empty((len(rows), width), np.float32)
+        for pack, places in self._by_pack(packs):
+            features[places] = pack.read("features", rows[places])
+        return features
+
+    def thumbnails(self, packs: np.ndarray, rows: np.ndarray) -> list[bytes]:
+        """A JPEG for each row, or b"" where `prune` has erased it."""
+        thumbnails = [b""] * len(rows)
+        for pack, places in self._by_pack(packs):
+            edges = np.append(0, pack.read("thumbnail_ends"))
+            starts, stops = edges[rows[places]], edges[rows[places] + 1]
+            first = starts.min()
+            jpegs = pack.read("thumbnails", slice(first, stops.max()))
+            for place, start, stop in zip(places, starts - first, stops - first, strict=True):
+                if jpegs[start:stop].any():
+                    thumbnails[place] = jpegs[start:stop].tobytes()
+        return thumbnails
+
+    def erase_thumbnails(self, name: str, rows: np.ndarray) -> None:
+        """Blank some rows' thumbnails, and their digests, so that no run reuses those rows."""
+        (record,) = read_records(self.url, [f"{name}.json"])
+        pack = self._group(name)
+        edges = np.append(0, pack.read("thumbnail_ends"))
+        pack.erase("thumbnails", map(slice, edges[rows], edges[rows + 1]))
+        digests = np.frombuffer(bytearray.fromhex(record["digests"]), np.uint8)
+        digests.reshape(-1, DIGEST_BYTES)[rows] = 0
+        write_record(f"{self.url}/{name}.json", record | {"digests": digests.tobytes().hex()})
+
+    def check(self, name: str) -> None:
+        """Read all of a pack, and raise DamagedStoreError unless it is whole."""
+        (record,) = read_records(self.url, [f"{name}.json"])
+        pack = self._group(name)
+        for array in record["files"]:
+            pack.check(array)
+
+    def files(self, names: Sequence[str]) -> dict[str, int]:
+        """How many files each array of these packs should have, by its name under `packs/`."""
+        records = read_records(self.url, [f"{name}.json" for name in names])
+        return {
+            f"{name}/{array}": count
+            for name, record in zip(names, records, strict=True)
+            for array, count in record["files"].items()
+        }
+
+    def withdraw(self, name: str, reason: str) -> None:
+        mark_damaged(self.url, name, reason)
+
+    def _group(self, name: str) -> Group:
+        if not name.isalnum():
+            raise DamagedStoreError(f"{name!r} is not the name of a pack in {self.url}: {REPAIR}")
+        return Group(f"{self.url}/{name}")
+
+    def _by_pack(self, packs: np.ndarray) -> Iterator[tuple[Group, np.ndarray]]:
+        names, codes = np.unique(packs, return_inverse=True)
+        for code, name in enumerate(names):
+            yield self._group(str(name)), np.flatnonzero(codes == code)

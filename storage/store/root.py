@@ -1,0 +1,273 @@
+"""The store: one model's packs, the runs made from them, and the commits that name those."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from ...errors import DamagedStoreError, RefusedError, SupersededError, TypicaError
+from ...vision.models.identity import PRECOMPUTED, Identity
+from ..urls import absolute, is_local, require_store_support, resolve
+from .arrays import Group
+from .commits import Commit, Split
+from .health import require_whole
+from .packs import Packs
+from .records import (
+    PARTIAL,
+    REPAIR,
+    list_names,
+    live_records,
+    make_durable,
+    mark_damaged,
+    new_id,
+    read_bytes,
+    read_records,
+    write_bytes,
+    write_record,
+)
+
+FORMAT = 1
+#: The marks beside a run's folder: it finished, it was cut short, or a guard refused it.
+ENDED, STOPPED, REFUSED = ".ended", ".stopped", ".refused"
+FROZEN = "typica-frozen"
+
+Result = TypeVar("Result")
+_ATTEMPTS = 20
+
+# Left in an otherwise empty folder by a file manager, a file system or a first run that was killed.
+_HARMLESS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep"}
+
+
+@dataclass(frozen=True)
+class Store:
+    url: str
+    identity: Identity
+
+    @classmethod
+    def find(cls, url: str) -> "Store | None":
+        """Open the store at `url`, or return None if the place is free for a new one."""
+        require_store_support(url)
+        url = absolute(url)
+        fs, path = resolve(url)
+        names = {name for name in list_names(url) if not name.endswith(PARTIAL)}
+        if not names - _HARMLESS - {FROZEN} and not fs.isfile(path):
+            return None
+        try:
+            root = json.loads(read_bytes(f"{url}/zarr.json"))["attributes"]["typica"]
+            version = int(root["format"])
+        except (TypicaError, ValueError, KeyError, TypeError) as error:
+            raise TypicaError(
+                f"{url} holds something other than a typica store: name a store, "
+                "or a new or empty folder to make one in."
+            ) from error
+        if version > FORMAT:
+            raise TypicaError(
+                f"{url} has format {version}, and this typica reads up to {FORMAT}: upgrade typica."
+            )
+        return cls(url, Identity(**root["model"]))
+
+    @classmethod
+    def open(cls, url: str) -> "Store":
+        if store := cls.find(url):
+            return store
+        raise TypicaError(f"There is no store at {url}: make one with `typica run`.")
+
+    @classmethod
+    def claim(cls, url: str, identity: Identity, frozen: Mapping[str, bytes]) -> "Store":
+        """Open the store for `identity`, making it if need be. `frozen` maps digests to files."""
+        url = absolute(url)
+        found = cls.find(url)
+        if not found or (found.identity.key != identity.key and found.only_refused()):
+            for digest, data in frozen.items():
+                write_bytes(f"{url}/{FROZEN}/{digest}", data)
+            attributes = {"typica": {"format": FORMAT, "model": asdict(identity)}}
+            root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+            write_bytes(
+                f"{url}/zarr.json", json.dumps(root, indent=1).encode(), exclusive=not found
+            )
+            make_durable(url, [])
+        store = cls.open(url)
+        store.require(identity)
+        return store
+
+    def only_refused(self) -> bool:
+        """Whether a guard has refused every run so far. Such a store is free for another model."""
+        if list_names(f"{self.url}/commits"):
+            return False
+        names = set(list_names(f"{self.url}/runs"))
+        return bool(names) and all(f"{name.split('.')[0]}{REFUSED}" in names for name in names)
+
+    def require(self, identity: Identity) -> None:
+        if identity.key != self.identity.key:
+            raise TypicaError(
+                f"{self.url} belongs to {self.identity}, not {identity}: "
+                "leave out the model's options to keep its own, or name another --store."
+            )
+
+    @property
+    def packs(self) -> Packs:
+        return Packs(f"{self.url}/packs", self.identity.key)
+
+    def frozen_url(self, role: str) -> str:
+        """Where the store keeps its "weights" or its "int8" calibration."""
+        return f"{self.url}/{FROZEN}/{self.identity.frozen[role]}"
+
+    def frozen(self, role: str) -> bytes:
+        """The weights or the int8 calibration that the store was made with."""
+        url = self.frozen_url(role)
+        try:
+            data = read_bytes(url)
+        except TypicaError as error:
+            raise DamagedStoreError(f"{url} cannot be read: restore it from a copy.") from error
+        if hashlib.sha256(data).hexdigest() != self.identity.frozen[role]:
+            raise DamagedStoreError(f"{url} fails its checksum: restore it from a copy.")
+        return data
+
+    def new_run(self) -> Group:
+        """A place for a run's arrays. Its presence tells `prune` that a run may be in progress."""
+        return Group(f"{self.url}/runs/{new_id()}").make()
+
+    @contextmanager
+    def running(self) -> Iterator[Group]:
+        """A new run, with a mark of how it ended, by which `prune` knows what it may still need."""
+        run, mark = self.new_run(), STOPPED
+        try:
+            yield run
+            mark = ENDED
+        except RefusedError:
+            mark = REFUSED
+            raise
+        finally:
+            with suppress(TypicaError):  # The disk may be full, and that error comes first.
+                write_bytes(f"{run.url}{mark}", b"")
+
+    @contextmanager
+    def building_on(self, base: Commit | None) -> Iterator[None]:
+        """Work that reads `base`. Once newer commits exist, `prune` may delete its arrays."""
+        try:
+            yield
+        except DamagedStoreError:
+            self.require_latest(base)
+            raise
+
+    def withdraw_damaged_commits(self) -> list[str]:
+        """Mark the commits whose records cannot be read, and name them."""
+        damaged = []
+        for name in self.commit_names():
+            try:
+                self.read_commit(name)
+            except DamagedStoreError as error:
+                mark_damaged(f"{self.url}/commits", name, str(error))
+                damaged.append(f"commit {name} could not be read")
+        return damaged
+
+    def commit_names(self) -> list[str]:
+        """Newest first."""
+        return live_records(list_names(f"{self.url}/commits"))[::-1]
+
+    def read_commit(self, name: str) -> Commit:
+        (record,) = read_records(f"{self.url}/commits", [f"{name}.json"])
+        try:
+            return Commit.from_record(self.url, record)
+        except (ValueError, KeyError, TypeError) as error:
+            raise DamagedStoreError(f"Commit {name} of {self.url} is damaged: {REPAIR}") from error
+
+    def history(self) -> Iterator[Commit]:
+        """The commits, newest first."""
+        return map(self.read_commit, self.commit_names())
+
+    def newest(self, skip_damaged: bool = False) -> Commit | None:
+        """The latest commit, if there is one; with `skip_damaged`, the latest that can be read."""
+        for name in self.commit_names():
+            try:
+                return self.read_commit(name)
+            except DamagedStoreError:
+                if not skip_damaged:
+                    raise
+        return None
+
+    def latest(self) -> Commit:
+        if commit := self.newest():
+            return commit
+        raise TypicaError(f"No run has finished in {self.url} yet: finish one with `typica run`.")
+
+    def require_latest(self, base: Commit | None) -> int:
+        """Raise SupersededError unless `base` is the latest commit. Returns the next number."""
+        names = list_names(f"{self.url}/commits")
+        if live_records(names)[-1:] != ([base.name] if base else []):
+            raise self._superseded()
+        taken = [name.split("-")[0] for name in names if not name.endswith(PARTIAL)]
+        return max((int(number) for number in taken if number.isdigit()), default=0) + 1
+
+    def commit(self, draft: Commit, *, after: Commit | None) -> Commit:
+        """Publish `draft` as the commit that follows `after`, once it is whole and on the disk.
+
+        Raises
+        ------
+        SupersededError
+            If another writer has committed since `after`.
+        DamagedStoreError
+            If a file that the draft relies on is missing or empty.
+        """
+        Store.open(self.url).require(self.identity)
+        self.require_latest(after)
+        files, inherited = {}, after.groups() if after else []
+        for group in draft.groups():
+            prefix = f"{draft.relative(group)}/"
+            if after and group in inherited:  # Listing it again would hide what it has lost.
+                files |= {name: n for name, n in after.files.items() if name.startswith(prefix)}
+            else:
+                files |= {prefix + name: n for name, n in group.files().items()}
+        draft = replace(draft, files=files)
+        require_whole(self, draft)
+        make_durable(self.url, [group.url for group in draft.groups() if group not in inherited])
+
+        # Rivals derive the same name, which only one of them can create.
+        number = self.require_latest(after)
+        digest = hashlib.sha256(str(number).encode()).hexdigest()
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        commit = replace(draft, number=number, id=digest[:16], time=time)
+        url = f"{self.url}/commits/{commit.name}.json"
+        if not write_record(url, commit.to_record(), exclusive=True):
+            raise self._superseded()
+        make_durable(self.url, [f"{self.url}/commits"])
+        # A writer that was suspended just now may have taken a name that `prune` had freed.
+        self.require_latest(commit)
+        return commit
+
+    def _superseded(self) -> SupersededError:
+        return SupersededError(f"Other runs keep changing {self.url}: repeat the command.")
+
+    def thumbnails(self, split: Split, rows: np.ndarray) -> list[bytes]:
+        """A small JPEG for each row; empty where the source had features and no images."""
+        rows = np.asarray(rows, np.int64)
+        if self.identity.library == PRECOMPUTED:
+            return [b""] * len(rows)
+        return self.packs.thumbnails(split.read("pack", rows), split.read("row", rows))
+
+
+def until_committed(attempt: Callable[[], Result]) -> Result:
+    """Call `attempt`, which builds on a store's latest commit, again if another writer wins."""
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(SupersededError):
+            return attempt()
+    return attempt()
+
+
+def require_writable(url: str) -> None:
+    """Refuse a local store that cannot be written, before any work and without touching it."""
+    fs, path = resolve(url)
+    if is_local(fs):
+        nearest = next(p for p in (Path(path), *Path(path).parents) if os.path.lexists(p))
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise TypicaError(
+                f"Cannot write to {url}, because {nearest} is not a writable folder: "
+                "give --store a place that you can write to."
+            )

@@ -1,0 +1,87 @@
+"""The options that a store remembers. Each holds until its owner changes or clears it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
+
+from ...methods.zeroshot.hierarchy import Hierarchy
+from ...methods.zeroshot.settings import ZeroShotSettings
+from .commits import Commit
+
+#: Stands for a hierarchy's file in a store that recorded only the file's content.
+SOME_FILE = "a file"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything besides the model and the images that shapes a commit's results.
+
+    Attributes
+    ----------
+    typica : str
+        The version that computed the results. Another version computes them again.
+    head : str or list of str
+        "auto", "fitted", or the classes of the network's own head.
+    labels : dict
+        For each split, the URL of its label table, or None if it has none. A split is absent if
+        typica 0.1 wrote it, which did not record this.
+    tree : dict or None
+        The groups of each class, if the source is a group/class tree.
+    use_tree : bool
+        Whether the tree may serve as the hierarchy. Removing the zero-shot model ends that.
+    hierarchy : str or None
+        The URL of the hierarchy's file, if one was given. It overrules the tree.
+    zeroshot : ZeroShotSettings or None
+        The hierarchy's content and the options of `zeroshot fit`. They are kept even while no
+        model can be fitted with them.
+    inputs : list of str
+        Every table that was ever read, which no output may replace.
+    """
+
+    typica: str = ""
+    head: str | list[str] = "auto"
+    labels: Mapping[str, str | None] = field(default_factory=dict)
+    tree: Mapping[str, list[str]] | None = None
+    use_tree: bool = True
+    hierarchy: str | None = None
+    zeroshot: ZeroShotSettings | None = None
+    inputs: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, commit: Commit | None) -> "Settings":
+        """The settings that a commit holds, or the defaults if there is no commit."""
+        record = commit.settings if commit else {}
+        stored = cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})
+        if record.get("zeroshot"):
+            return replace(stored, zeroshot=ZeroShotSettings.from_record(record["zeroshot"]))
+        if commit and commit.zeroshot:  # typica 0.1 kept these with the model alone.
+            zeroshot = ZeroShotSettings.from_record(commit.zeroshot.attrs["settings"])
+            from_tree = zeroshot.hierarchy == Hierarchy(stored.tree or {})
+            return replace(stored, zeroshot=zeroshot, hierarchy=None if from_tree else SOME_FILE)
+        return stored
+
+    def to_record(self) -> dict[str, Any]:
+        """The settings as a commit's record holds them."""
+        return asdict(self)
+
+    def with_hierarchy(self, hierarchy: Hierarchy, url: str | None) -> "Settings":
+        """The same zero-shot options with the hierarchy of the file `url`, or else of the tree."""
+        zeroshot = replace(self.zeroshot or ZeroShotSettings(hierarchy), hierarchy=hierarchy)
+        return replace(self.reading(url), hierarchy=url, zeroshot=zeroshot, use_tree=True)
+
+    def reading(self, *urls: str | None) -> "Settings":
+        """The same settings, with some more tables among the inputs."""
+        return replace(self, inputs=sorted({*self.inputs, *filter(None, urls)}))
+
+    def options(self) -> dict[str, Any]:
+        """The remembered options by name, as `status` shows them."""
+        shown: dict[str, Any] = {
+            "head": self.head,
+            "labels": {split: url for split, url in self.labels.items() if url},
+            "hierarchy": None,
+            "zeroshot": None,
+        }
+        if self.zeroshot:
+            shown["hierarchy"] = self.hierarchy or "the source's group/class folders"
+            shown["zeroshot"] = self.zeroshot.options()
+        return shown

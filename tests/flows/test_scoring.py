@@ -1,0 +1,89 @@
+"""The distributed stage, through the real flow."""
+
+import numpy as np
+import pytest
+from blobs import blobs, mislabel
+
+from typica import api
+from typica.flows.services import local_services
+from typica.methods.descriptor import PrototypeDescriptor
+from typica.storage.store.root import Store
+
+pytestmark = pytest.mark.usefixtures("services")
+
+
+def described(folder, store="out", workers=None, **splits):
+    (folder / "source").mkdir(exist_ok=True)
+    for name, arrays in splits.items():
+        np.savez(folder / "source" / f"{name}.npz", **arrays)
+    with local_services(workers=workers):
+        api.run(folder / "source", folder / store)
+    return Store.open(str(folder / store)).latest()
+
+
+def assert_equals_serial(commit):
+    train, val = commit.splits["train"], commit.splits["val"]
+    labels = train.read("label").tolist()
+    serial = PrototypeDescriptor().fit(train.read("features"), labels, train.keys())
+    for name, values in vars(serial.prototypes_).items():
+        np.testing.assert_allclose(commit.model.read(name), values, rtol=1e-4, atol=1e-5)
+    new = serial.describe(val.read("features"), val.read("label").tolist())
+    for split, table in (train, serial.scores_), (val, new):
+        for column in table:
+            found, expected = split.read(column), table[column].to_numpy()
+            if found.dtype.kind == "f":
+                np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3, err_msg=column)
+            else:
+                assert found.tolist() == expected.tolist(), column
+    signatures = serial.transform(val.read("features"))
+    np.testing.assert_allclose(val.read("signature"), signatures, rtol=1e-3, atol=1e-3)
+
+
+def collection(rows, width):
+    (features, labels), val = blobs(rows, width, classes=5), blobs(50, width, classes=5, seed=1)
+    return {
+        "train": {"features": features, "labels": mislabel(labels, 0.1)},
+        "val": {"features": val[0], "labels": val[1]},
+    }
+
+
+def test_any_number_of_workers_equals_the_serial_estimator(tmp_path, monkeypatch):
+    # Lower limits give this collection the several tasks and cells of a large one.
+    monkeypatch.setattr("typica.flows.stages.score.PART_ROWS", 4096)
+    monkeypatch.setattr("typica.methods.neighbours.EXACT_ROWS", 1000)
+    monkeypatch.setattr("typica.methods.neighbours.CELL_ROWS", 200)
+    splits = collection(4500, width=16)
+    two, one = described(tmp_path, **splits), described(tmp_path, "other", workers=1)
+    assert len(two.model.read("index_centroids")) > 1
+    assert_equals_serial(two)
+    for column in ["predicted", "typicality", "suspicion", "signature", "nearest"]:
+        np.testing.assert_array_equal(*(c.splits["train"].read(column) for c in (one, two)))
+
+
+def test_wide_features_equal_the_serial_estimator(tmp_path):
+    assert_equals_serial(described(tmp_path, **collection(60, width=1700)))
+
+
+def test_rows_without_a_known_label_are_described_by_their_predicted_class(tmp_path):
+    features, truth = blobs(120, classes=3)
+    names = np.array(["a", "b", "c"])[truth]
+    commit = described(
+        tmp_path,
+        train={"features": features[:90], "labels": np.r_[names[:81], [""] * 9]},
+        val={"features": features[90:], "labels": ["unheard of"] * 30},
+    )
+    for split, first in (commit.splits["train"], 0), (commit.splits["val"], 90):
+        rows = slice(split.bounds[-1], split.rows)
+        assert rows.stop - rows.start in (9, 30)
+        source_rows = first + np.array(split.read("path", rows).tolist(), int)
+        assert split.read("predicted", rows).tolist() == names[source_rows].tolist()
+        assert (split.read("suspicion", rows) == 0).all()
+        value, distance = (half.sum(axis=1) for half in np.hsplit(split.read("signature", rows), 2))
+        np.testing.assert_allclose(value, split.read("semantic_value", rows), rtol=1e-4)
+        np.testing.assert_allclose(distance, split.read("distance", rows), rtol=1e-4)
+
+
+def test_a_collection_without_labels_is_one_unnamed_class(tmp_path):
+    train = described(tmp_path, train={"features": blobs(30)[0]}).splits["train"]
+    assert set(train.read("predicted")) == {""}
+    np.testing.assert_allclose(np.sort(train.read("typicality")), np.arange(1, 31) / 30, 1e-6)

@@ -1,0 +1,1 @@
+"""Hand-made descriptors, which need no weights."""

@@ -1,0 +1,116 @@
+"""Eight-bit networks, calibrated on a collection's own images."""
+
+import io
+import logging
+import math
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import openvino as ov
+
+from ...errors import TypicaError
+from .base import cosines
+from .openvino import OpenVinoEngine, precisions
+from .quantisation import Inputs, linear_layers, observe, quantise
+
+#: The least mean cosine with float32, on images that the calibration did not see.
+FIDELITY = 0.995
+
+_PROBE_IMAGES = 4
+# Four images vary more than their mean, and a CPU whose sums overflow is far below this.
+_PROBE_FIDELITY = 0.985
+
+
+def calibrate_int8(folder: Path, pixels: np.ndarray) -> bytes:
+    """Quantise a converted network on three quarters of `pixels`, and judge it on the rest."""
+    if len(pixels) < 4:
+        raise TypicaError("Under four images cannot calibrate int8: leave out --precision int8.")
+    judged, seen = pixels[::4], np.delete(pixels, np.s_[::4], axis=0)
+    model = ov.Core().read_model(folder / "model.xml")
+    reference = _features(model, judged)
+    convolutions = sum(op.get_type_name() == "Convolution" for op in model.get_ops())
+    attempts = _by_layers if len(linear_layers(model)) > max(convolutions, 4) else _by_nncf
+    best = 0.0
+    for quantised in attempts(model, seen):
+        best = max(best, cosines(_features(quantised, judged, precisions()[0]), reference).mean())
+        if best >= FIDELITY:
+            return _packed(quantised, judged[:_PROBE_IMAGES], reference[:_PROBE_IMAGES])
+    raise TypicaError(
+        f"In eight bits this model reaches a mean cosine of only {best:.4f} on this collection "
+        f"and CPU, under {FIDELITY}: leave out --precision int8."
+    )
+
+
+def _features(model: ov.Model, pixels: np.ndarray, precision: str = "f32") -> np.ndarray:
+    return OpenVinoEngine(model.clone(), precision, 1, 1).all_of(pixels)
+
+
+def _by_layers(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
+    """For a transformer or the like: all its linear layers, and then only those that bear it."""
+    inputs = observe(model, pixels)
+
+    def with_layers(numbers: Iterable[int], inputs: list[Inputs]) -> ov.Model:
+        layers = linear_layers(quantised := model.clone())
+        for number in sorted(numbers):
+            quantise(layers[number], inputs[number].with_headroom())
+        return quantised
+
+    yield with_layers(layers := range(len(inputs)), inputs)
+    # On flat backgrounds the first block makes the same error in every token.
+    yield with_layers(layers[4:], inputs)
+    # A layer's worst errors come from values beyond those it was calibrated on. So here each is
+    # calibrated on a few images, and tried alone on others.
+    narrow, tried = observe(model, pixels[:8]), pixels[-8:]
+    exact = _features(model, tried)
+    alone = (_features(with_layers([number], narrow), tried) for number in layers)
+    order = np.argsort([-cosines(features, exact).mean() for features in alone])
+    for share in (0.9, 0.75, 0.5):
+        yield with_layers(order[: math.ceil(share * len(order))], inputs)
+
+
+def _by_nncf(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
+    """For a convolutional network."""
+    try:
+        import nncf
+    except ImportError as error:
+        raise TypicaError(
+            "--precision int8 needs NNCF for this model: install typica's [int8] extra."
+        ) from error
+    nncf.set_log_level(logging.ERROR)
+    # Without VNNI a CPU adds pairs of products in 16 bits, which only 7-bit weights always fit.
+    narrow = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
+    images = nncf.Dataset(list(pixels[:, np.newaxis]))
+    for recipe in (None, narrow):
+        with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            quantised = nncf.quantize(
+                model.clone(), images, subset_size=len(pixels), advanced_parameters=recipe
+            )
+        yield quantised
+
+
+def _packed(model: ov.Model, pixels: np.ndarray, features: np.ndarray) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        ov.save_model(model, Path(folder, "model.xml"), compress_to_fp16=False)
+        graph, weights = (np.fromfile(Path(folder, f"model.{e}"), np.uint8) for e in ("xml", "bin"))
+    np.savez(file := io.BytesIO(), graph=graph, weights=weights, pixels=pixels, features=features)
+    return file.getvalue()
+
+
+def int8_engine(calibration: Path, streams: int, batch: int) -> OpenVinoEngine:
+    with np.load(calibration) as stored:
+        model = ov.Core().read_model(stored["graph"].tobytes(), stored["weights"].tobytes())
+        engine = OpenVinoEngine(model, precisions()[0], streams, batch)
+        if (
+            not cosines(engine.all_of(stored["pixels"]), stored["features"]).mean()
+            >= _PROBE_FIDELITY
+        ):
+            raise TypicaError(
+                "This CPU does not reproduce the store's int8 calibration: use CPUs like the one "
+                "that made it, or a new store without --precision int8."
+            )
+    engine.name = "openvino int8"
+    return engine

@@ -1,0 +1,131 @@
+"""The tuned CPU engine. With its conversion cached, it needs no torch."""
+
+import hashlib
+import platform
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from queue import SimpleQueue
+from typing import TYPE_CHECKING
+
+import numpy as np
+import openvino as ov
+
+from ..cache import cached
+from ..models.digests import DEFAULT_WEIGHTS
+from ..models.identity import DEFAULT_MODEL, Identity
+from .base import EngineError, agrees
+
+if TYPE_CHECKING:
+    from ..models.networks import Network
+
+
+class OpenVinoEngine:
+    """One stream for each thread that calls it, each on one core.
+
+    Every batch is padded to one shape, so an image's features do not depend on its neighbours.
+    """
+
+    def __init__(self, model: ov.Model, precision: str, streams: int, batch: int) -> None:
+        self.name, self.batch = f"openvino {precision}", batch
+        shape = model.input().partial_shape
+        model.reshape([batch, *(shape[axis].get_length() for axis in (1, 2, 3))])
+        settings = {
+            "INFERENCE_PRECISION_HINT": precision,
+            "NUM_STREAMS": streams,
+            "INFERENCE_NUM_THREADS": streams,
+            # Each worker would pin itself to the same first core.
+            "ENABLE_CPU_PINNING": False,
+        }
+        compiled = ov.Core().compile_model(model, "CPU", settings)
+        self._requests: SimpleQueue[ov.InferRequest] = SimpleQueue()
+        for _ in range(streams):
+            self._requests.put(compiled.create_infer_request())
+
+    def __call__(self, batches: Iterable[np.ndarray]) -> np.ndarray:
+        request = self._requests.get()
+        try:
+            features = []
+            for batch in batches:
+                request.get_input_tensor().data[: len(batch)] = batch
+                request.infer()
+                features.append(request.get_output_tensor().data[: len(batch)].copy())
+            return np.concatenate(features)
+        finally:
+            self._requests.put(request)
+
+    def all_of(self, pixels: np.ndarray) -> np.ndarray:
+        return self(np.split(pixels, range(self.batch, len(pixels), self.batch)))
+
+
+def converted(identity: Identity, load: Callable[[], "Network"], mixed: bool = False) -> Path:
+    """The folder of a network's conversion, which is made once on each machine."""
+
+    def make(folder: Path) -> None:
+        from .conversion import convert
+
+        convert(load(), folder, mixed)
+
+    key = _key(identity.name, identity.weights, identity.options, version("torch"))
+    folder = cached(f"{'mixed' if mixed else 'openvino'}-{key}", make)
+    if (folder / "failure.txt").exists():
+        reason = (folder / "failure.txt").read_text("utf-8")
+        raise EngineError(f"OpenVINO cannot convert it: {reason}")
+    return folder
+
+
+def precisions() -> list[str]:
+    """The floating-point types that this CPU is fast in, the fastest first."""
+    able = ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return [short for name, short in [("BF16", "bf16"), ("FP16", "f16")] if name in able] + ["f32"]
+
+
+def default_engine(
+    identity: Identity, load: Callable[[], "Network"], streams: int, batch: int
+) -> OpenVinoEngine:
+    """The fastest precision that agrees with float32. The verdict is cached for this CPU."""
+    ways = [(precision, False) for precision in precisions()]
+    # Four photographs cannot vouch for eight bits, so only the model that was measured gets them.
+    published = not identity.frozen or identity.weights == DEFAULT_WEIGHTS
+    if identity.name == DEFAULT_MODEL and published and platform.machine() == "x86_64":
+        ways.insert(-1, ("f32", True))
+    *faster, plain = ways
+    for way in faster:
+        with suppress(EngineError):
+            return _faithful_engine(identity, load, *way, streams, batch)
+    return _faithful_engine(identity, load, *plain, streams, batch)
+
+
+def _faithful_engine(
+    identity: Identity,
+    load: Callable[[], "Network"],
+    precision: str,
+    mixed: bool,
+    streams: int,
+    batch: int,
+) -> OpenVinoEngine:
+    folder = converted(identity, load, mixed)
+    name = f"probe-{_key(folder.name, precision, platform.machine(), precisions())}"
+    try:
+        model = ov.Core().read_model(folder / "model.xml")
+        engine = OpenVinoEngine(model, precision, streams, batch)
+        verdict = cached(name, partial(_judge, engine, folder))
+    except RuntimeError as error:
+        raise EngineError(f"OpenVINO cannot run it: {str(error).strip()[-150:]}") from error
+    if not (verdict / "agrees").exists():
+        raise EngineError("OpenVINO disagrees with float32")
+    engine.name += "+int8" * mixed
+    return engine
+
+
+def _judge(engine: OpenVinoEngine, folder: Path, verdict: Path) -> None:
+    with np.load(folder / "probe.npz") as probe:
+        if agrees(engine.all_of(probe["pixels"]), probe["features"]):
+            (verdict / "agrees").touch()
+
+
+def _key(*parts: object) -> str:
+    text = repr([*parts, version("typica"), ov.__version__])
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -1,0 +1,75 @@
+"""The torch engine: the float32 reference on a CPU, and the fast path on a GPU."""
+
+import threading
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+
+from ..models.networks import Network
+from .base import EngineError, agrees, probe_pixels
+from .conversion import skip_unused_work
+
+
+class TorchEngine:
+    def __init__(self, network: Network, device: str = "cpu", half: bool = False) -> None:
+        self.device, self.half = torch.device(device), half
+        self.name = f"torch {self.device.type} {'float16' if half else 'float32'}"
+        self.batch = 8
+        self._copies = None
+        if self.device.type == "cuda":
+            # TF32 would round the reference's convolutions to ten bits.
+            torch.backends.cudnn.allow_tf32 = False
+            self.batch, self._copies = 256, torch.cuda.Stream(self.device)
+        self._fits = self.batch
+        self._network = network.to(self.device)
+        # Only 2-D convolutions gain by it. Other layers may have five axes, or need a plain layout.
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Conv2d):
+                layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+        self._lock = threading.Lock()
+
+    def __call__(self, batches: Iterable[np.ndarray]) -> np.ndarray:
+        # A GPU only queues its work here: the next batch is decoded and copied while it computes,
+        # and the host waits once, for all the features.
+        with torch.inference_mode():
+            features = [self._compute(self._upload(batch)) for batch in batches]
+            return torch.cat(features).cpu().numpy()
+
+    def _upload(self, batch: np.ndarray) -> torch.Tensor:
+        pixels = torch.from_numpy(batch)
+        if self._copies is None:
+            return pixels
+        computing = torch.cuda.current_stream(self.device)
+        with torch.cuda.stream(self._copies):
+            pixels = pixels.pin_memory().to(self.device, non_blocking=True)
+        computing.wait_stream(self._copies)
+        pixels.record_stream(computing)
+        return pixels
+
+    def _compute(self, pixels: torch.Tensor) -> torch.Tensor:
+        while True:
+            fits = self._fits
+            try:
+                return torch.cat([self._forward(part) for part in pixels.split(fits)])
+            except torch.OutOfMemoryError:
+                if fits == 1:
+                    raise
+                self._fits = fits // 2
+
+    def _forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(self.device.type, torch.float16, enabled=self.half):
+            if self._copies is None:
+                return self._network(pixels).float()
+            with self._lock:  # Two jobs take turns, so that a GPU holds one batch's activations.
+                return self._network(pixels).float()
+
+
+def half_precision_engine(network: Network, device: str) -> TorchEngine:
+    pixels = probe_pixels(network.preprocessing)
+    reference = TorchEngine(network, device)([pixels])
+    skip_unused_work(network.model)
+    engine = TorchEngine(network, device, half=True)
+    if not agrees(engine([pixels]), reference):
+        raise EngineError("half precision disagrees with float32")
+    return engine

@@ -1,0 +1,1 @@
+"""The model families: from a model's name to its identity and its network."""
