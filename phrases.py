@@ -36,3 +36,22 @@ def failure_lines(failures: Sequence[Failure], most: int) -> list[str]:
 def ignored_lines(ignored: Mapping[str, int]) -> list[str]:
     reasons = ", ".join(f"{reason} ({count:,})" for reason, count in ignored.items())
     return [f"Ignored {reasons}."] if ignored else []
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Lay out a table in Markdown.
+
+    Parameters
+    ----------
+    header : sequence of str
+        The columns' titles.
+    rows : iterable of sequences
+        The cells, which are taken to be Markdown already.
+
+    Returns
+    -------
+    str
+        The table's lines, with no newline at the end.
+    """
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
