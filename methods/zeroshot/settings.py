@@ -2,19 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from ...errors import TypicaError
 from ...phrases import hint
+from . import OPTIONS, Codebook, Method
+from . import Option as Option
 from .hierarchy import Hierarchy, Taxonomy, match
-
-Method = Literal["prototypes", "topics", "paper"]
-Codebook = Literal["coarse", "fine", "jcofi", "cofi"]
-
-Option = Literal[
-    "method", "codebook", "unseen", "unlabelled", "trees", "leaves", "topics", "iterations", "seed"
-]
-OPTIONS: tuple[Option, ...] = get_args(Option)
 
 MAX_TOPICS = 1_024
 #: Words times topics: each worker holds a few float32 arrays of this size.
