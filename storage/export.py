@@ -1,11 +1,11 @@
-"""A split or a table in a format of the user's choice, written block by block."""
+"""Exports: a split, or any table, written block by block in a format of the user's choice."""
 
 import json
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
@@ -14,22 +14,79 @@ from ..errors import TypicaError
 from .files import replacing, staged
 from .store.arrays import Group
 from .store.commits import Split
+from .store.schema import Column, exported_columns, table_columns
 from .urls import holds_arrays, is_local, move, resolve
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: A block of a table: one array or list for each column, all of one length.
 Columns = Mapping[str, Any]
 
+COLUMNS = table_columns()
+
+# The attribute by which a Zarr export is known as one, and so may be replaced.
+_MARK = "typica_export"
+_TABLE_ROWS = 1 << 16
 
 # What a spreadsheet would evaluate. Leading apostrophes count, so that the escape can be undone.
 _FORMULA = r"^['\s]*[-+=@]"
-
 _NUMBER = r"^[-+]\d+(\.\d+)?$"
 
 
+def export_split(split: Split, url: str) -> tuple[str, ...]:
+    """Write a split's exported columns to a file that appears only once it is whole.
+
+    Parameters
+    ----------
+    split : Split
+        The split to write.
+    url : str
+        A path or URL that ends in .csv, .parquet, .npz or .zarr. Only the last two formats hold
+        the columns that have several values for each image.
+
+    Returns
+    -------
+    tuple of str
+        The names of the columns written.
+
+    Raises
+    ------
+    TypicaError
+        If `url` names no format, or cannot be written.
+    """
+    match PurePosixPath(url).suffix.lower():
+        case ".csv":
+            write_csv(url, _tables(split))
+            return table_columns()
+        case ".parquet":
+            write_parquet(url, _tables(split))
+            return table_columns()
+        case ".npz":
+            _write_npz(split, url)
+        case ".zarr":
+            _write_zarr(split, url.rstrip("/"))
+        case _:
+            raise TypicaError(f"{url} names no format: end it in .csv, .parquet, .npz or .zarr.")
+    return tuple(column.name for column in exported_columns())
+
+
+def read_table(split: Split) -> "pd.DataFrame":
+    """Return the columns that a CSV export of `split` would hold, with a row for each image."""
+    return as_table({name: split.read(name) for name in table_columns()}).to_pandas()
+
+
 def write_csv(url: str, blocks: Iterable[Columns]) -> None:
-    """Write blocks of rows as one UTF-8 CSV file, with text quoted and NaN left empty.
+    """Write a table as one UTF-8 CSV file, with text quoted and NaN left empty.
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front.
+
+    Parameters
+    ----------
+    url : str
+        The file's path or URL.
+    blocks : iterable of dict
+        The table, some rows at a time. Each block maps the columns' names to their values.
     """
     from pyarrow import csv
 
@@ -76,61 +133,20 @@ def _as_text(column: Any) -> Any:
     return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
 
 
-COLUMNS = (
-    "path",
-    "label",
-    "predicted",
-    "semantic_value",
-    "distance",
-    "typicality",
-    "suspicion",
-    "suggested_label",
-    "review",
-)
-
-VECTORS = {"features": "feature", "signature": "bin"}
-"""The columns that only array formats hold, and the name of their second dimension."""
-
-
-_MARK = "typica_export"
-
-_TABLE_ROWS = 1 << 16
-
-
-def dims(column: str) -> tuple[str, ...]:
-    return ("image", VECTORS[column]) if column in VECTORS else ("image",)
-
-
-def export_split(split: Split, url: str) -> tuple[str, ...]:
-    """Write `split` in the format that the end of `url` names, and return the columns written."""
-    match PurePosixPath(url).suffix.lower():
-        case ".csv":
-            write_csv(url, _tables(split))
-            return COLUMNS
-        case ".parquet":
-            write_parquet(url, _tables(split))
-            return COLUMNS
-        case ".npz":
-            _write_npz(split, url)
-        case ".zarr":
-            _write_zarr(split, url.rstrip("/"))
-        case _:
-            raise TypicaError(f"{url} names no format: end it in .csv, .parquet, .npz or .zarr.")
-    return (*COLUMNS, *VECTORS)
-
-
 def _tables(split: Split) -> Iterator[Columns]:
+    names = table_columns()
     for start in range(0, max(split.rows, 1), _TABLE_ROWS):
-        yield {name: split.read(name, slice(start, start + _TABLE_ROWS)) for name in COLUMNS}
+        yield {name: split.read(name, slice(start, start + _TABLE_ROWS)) for name in names}
 
 
 def _write_npz(split: Split, url: str) -> None:
     with replacing(url) as file, zipfile.ZipFile(file, "w") as archive:
-        for name in (*COLUMNS, *VECTORS):
+        for column in exported_columns():
+            name, dtype = column.name, _fixed_dtype(split, column)
             header = {
-                "descr": np.lib.format.dtype_to_descr(dtype := _fixed_dtype(split, name)),
+                "descr": np.lib.format.dtype_to_descr(dtype),
                 "fortran_order": False,
-                "shape": split.group.shape(name),
+                "shape": split.shape(name),
             }
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array_header_1_0(member, header)
@@ -138,9 +154,9 @@ def _write_npz(split: Split, url: str) -> None:
                     member.write(split.read(name, block).astype(dtype, copy=False).tobytes())
 
 
-def _fixed_dtype(split: Split, name: str) -> np.dtype:
+def _fixed_dtype(split: Split, column: Column) -> np.dtype:
     """Text gets a fixed width, because NumPy would pickle any other kind."""
-    dtype = split.read(name, slice(0, 0)).dtype
+    name, dtype = column.name, np.dtype(column.dtype)
     if dtype.kind != "T":
         return dtype
     longest = (np.strings.str_len(split.read(name, block)).max() for block in split.blocks())
@@ -155,9 +171,9 @@ def _write_zarr(split: Split, url: str) -> None:
         _require_free(url)
         group = Group(draft if is_local(fs) else fs.unstrip_protocol(draft))
         group.make({_MARK: 1, "split": split.name})
-        for name in (*COLUMNS, *VECTORS):
-            dtype = split.read(name, slice(0, 0)).dtype
-            group.create(name, split.group.shape(name), dtype, dims(name), split.chunk_rows)
+        for column in exported_columns():
+            name = column.name
+            group.create(name, split.shape(name), column.dtype, column.dims, split.chunk_rows)
             for block in split.blocks():
                 group.write(name, block.start, split.read(name, block))
         with warnings.catch_warnings():
@@ -178,7 +194,8 @@ def _require_free(url: str) -> None:
     try:
         root = json.loads(fs.cat_file(f"{path}/zarr.json"))
         names = {entry.rpartition("/")[2] for entry in fs.ls(path, detail=False)}
-        ours = _MARK in root["attributes"] and names <= {*COLUMNS, *VECTORS, "zarr.json"}
+        exported = {column.name for column in exported_columns()}
+        ours = _MARK in root["attributes"] and names <= {*exported, "zarr.json"}
     except (OSError, ValueError, KeyError, TypeError):
         ours = False
     if not ours:

@@ -22,6 +22,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 from ...errors import DamagedStoreError
 from ..urls import delete, is_local, options_for, resolve
 from .records import REPAIR, write_bytes, writing
+from .schema import fill_value
 
 Rows = slice | np.ndarray
 
@@ -65,13 +66,6 @@ def _checked(url: str) -> Iterator[None]:
         raise DamagedStoreError(f"{url}/{key} is missing: {REPAIR}") from error
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedStoreError(f"{url} is damaged ({error}): {REPAIR}") from error
-
-
-def _fill_value(dtype: np.dtype) -> Any:
-    """What other readers see where a chunk is lost: a value that cannot pass for data."""
-    if dtype.kind == "u":
-        return np.iinfo(dtype).max
-    return {"f": np.nan, "i": -1, "b": False}.get(dtype.kind, "")
 
 
 @dataclass(frozen=True)
@@ -146,7 +140,7 @@ class Group:
                 dtype=str if text else dtype,
                 chunks=chunks,
                 dimension_names=tuple(dims),
-                fill_value=_fill_value(dtype),
+                fill_value=fill_value(dtype),
                 # Features and JPEGs barely compress, and trying would cost more than reading.
                 compressors=[*([ZstdCodec(level=1)] if text else []), Crc32cCodec()],
                 chunk_key_encoding={"name": "default", "separator": "."},

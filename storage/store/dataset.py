@@ -7,8 +7,8 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from ..export import COLUMNS, VECTORS, dims
 from .commits import Split
+from .schema import exported_columns
 
 
 class _Column(BackendArray):
@@ -16,7 +16,7 @@ class _Column(BackendArray):
 
     def __init__(self, split: Split, name: str) -> None:
         self.split, self.name = split, name
-        self.shape = split.group.shape(name)
+        self.shape = split.shape(name)
         dtype = split.read(name, slice(0, 0)).dtype
         self.dtype = np.dtype(object) if dtype.kind == "T" else dtype
 
@@ -33,8 +33,21 @@ class _Column(BackendArray):
 
 
 def lazy_dataset(split: Split) -> xr.Dataset:
-    columns = {
-        name: xr.Variable(dims(name), indexing.LazilyIndexedArray(_Column(split, name)))
-        for name in (*COLUMNS, *VECTORS)
-    }
+    """Open a split without reading any of its rows.
+
+    Parameters
+    ----------
+    split : Split
+        The split to open.
+
+    Returns
+    -------
+    xarray.Dataset
+        The exported columns, with `path` and `label` as coordinates. Reading a missing or damaged
+        chunk raises DamagedStoreError.
+    """
+    columns = {}
+    for column in exported_columns():
+        values = indexing.LazilyIndexedArray(_Column(split, column.name))
+        columns[column.name] = xr.Variable(column.dims, values)
     return xr.Dataset(columns, attrs={"split": split.name}).set_coords(["path", "label"])

@@ -1,0 +1,108 @@
+"""The one place that brings the records of an older store up to date.
+
+A record is upgraded in memory when it is read. Nothing is rewritten, and the rest of typica sees
+only the current form.
+
+A new column needs no new format, and nothing here: older versions ignore it, and `commit_record`
+notes which commits lack it. A new format is needed when an older version would misread the store
+or fail on it, as typica 0.1 does on any new field of a record. To add format 2:
+
+1. Set `schema.FORMAT` to 2, and change the lists of fields there. Give commits a field `format`,
+   because one store then holds commits of both formats.
+2. In `root_record` and `commit_record`, turn a record of format 1 into one of format 2. If the
+   fields of a pack change, add a `pack_record` and call it from `Packs._records`.
+3. Make `Store.commit` write the new number to an older root before it publishes the commit, so
+   that older versions refuse the store from then on.
+4. Add an example store with `tests/storage/store/formats/make_example.py`, and keep the older ones.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from ...errors import TypicaError
+from ...methods.zeroshot.hierarchy import Hierarchy
+from ...methods.zeroshot.settings import ZeroShotSettings
+from .schema import COLUMNS, FORMAT
+
+if TYPE_CHECKING:
+    from .commits import Commit
+
+#: Stands for a hierarchy's file in a store that recorded only the file's content.
+SOME_FILE = "a file"
+
+
+def root_record(record: dict[str, Any], url: str) -> dict[str, Any]:
+    """Return a store's root record in its current form.
+
+    Parameters
+    ----------
+    record : dict
+        The record as it is stored.
+    url : str
+        The store, for the message.
+
+    Raises
+    ------
+    TypicaError
+        If the store has a newer format than this version knows.
+    """
+    version = int(record["format"])
+    if version > FORMAT:
+        raise TypicaError(
+            f"{url} has format {version}, and this typica reads up to {FORMAT}: upgrade typica."
+        )
+    return record
+
+
+def commit_record(record: dict[str, Any]) -> dict[str, Any]:
+    """Return a commit's record in its current form.
+
+    Parameters
+    ----------
+    record : dict
+        The record as it is stored.
+
+    Returns
+    -------
+    dict
+        The same, except that each split also has `absent`: the columns that were added to typica
+        after the commit was made.
+    """
+    # `files` cannot speak for the format's own columns: when typica 0.1 fitted a zero-shot model it
+    # listed the files again, and so left out any column that had been lost.
+    version = record.get("format", 1)
+    later = [name for name, column in COLUMNS.items() if column.since > version]
+    splits = []
+    for split in record["splits"]:
+        absent = [name for name in later if f"{split['group']}/{name}" not in record["files"]]
+        splits.append(split | {"absent": absent})
+    return record | {"splits": splits}
+
+
+def settings_record(commit: "Commit") -> dict[str, Any]:
+    """Return a commit's settings in their current form.
+
+    typica 0.1 kept the zero-shot settings only in the attributes of the zero-shot model, and did
+    not record where the hierarchy had come from.
+
+    Parameters
+    ----------
+    commit : Commit
+        A commit made by any version.
+
+    Returns
+    -------
+    dict
+        Its settings, with `zeroshot` and `hierarchy` filled in if it has a zero-shot model.
+
+    Raises
+    ------
+    DamagedStoreError
+        If the model's attributes are needed, and cannot be read.
+    """
+    record = commit.settings
+    if record.get("zeroshot") or not commit.zeroshot:
+        return record
+    zeroshot = commit.zeroshot.attrs["settings"]
+    hierarchy = ZeroShotSettings.from_record(zeroshot).hierarchy
+    from_tree = hierarchy == Hierarchy(record.get("tree") or {})
+    return record | {"zeroshot": zeroshot, "hierarchy": None if from_tree else SOME_FILE}
