@@ -1,4 +1,4 @@
-"""What a new store learns from its collection once, and then keeps frozen: LeNet and int8."""
+"""What a new store learns once from its collection: a network's weights, or its int8 ranges."""
 
 from functools import partial
 
@@ -6,50 +6,86 @@ import numpy as np
 import pandas as pd
 
 from ..errors import Failure, TypicaError
-from ..flows.stages.model import Choice
 from ..storage.sources.reading import read_items
-from ..storage.store.commits import TRAIN
 from ..storage.store.extractors import local_copy
 from ..vision.decoding import UnreadableImageError, decode
 from ..vision.engines.base import EngineError
-from ..vision.engines.selection import network_of
+from ..vision.models.base import TrainedFamily
+from ..vision.models.identity import Identity
 from ..vision.preprocessing import Preprocessing
-
-LENET_IMAGES = 100_000
-INT8_IMAGES = 128
 
 
 def sample(items: pd.DataFrame, size: int) -> pd.DataFrame:
-    """Rows chosen by their paths alone, in the listing's order."""
+    """Choose rows by a hash of their paths, so that every run chooses the same ones.
+
+    Parameters
+    ----------
+    items : DataFrame
+        Rows of a listing.
+    size : int
+        The most rows to choose.
+
+    Returns
+    -------
+    DataFrame
+        The chosen rows, in the listing's order.
+    """
     keys = pd.util.hash_pandas_object(items["path"], index=False).to_numpy()
     return items.take(np.sort(np.argsort(keys, kind="stable")[:size]))
 
 
-def lenet_sample(items: pd.DataFrame) -> pd.DataFrame:
-    labelled = items[(items["split"] == TRAIN) & (items["label"] != "")]
-    if labelled["label"].nunique() < 2:
-        raise TypicaError("lenet learns from labels: give it two or more classes in `train`.")
-    return sample(labelled, LENET_IMAGES)
+def train_on(items: pd.DataFrame, identity: Identity) -> bytes:
+    """Train a network on labelled images.
+
+    Parameters
+    ----------
+    items : DataFrame
+        Rows of a listing, each with a label.
+    identity : Identity
+        The identity of a network that needs training.
+
+    Returns
+    -------
+    bytes
+        Its weights, as a safetensors file.
+    """
+    family = identity.family
+    assert isinstance(family, TrainedFamily)
+    pixels, rows = _pixels(items, Preprocessing(**family.preprocessing))
+    return family.train(pixels, pd.factorize(items["label"], sort=True)[0][rows].astype(np.int64))
 
 
-def train_lenet_on(items: pd.DataFrame) -> bytes:
-    from ..vision.models.lenet import LENET_PREPROCESSING, train_lenet
+def calibrate_on(items: pd.DataFrame, identity: Identity, files: dict[str, bytes]) -> bytes:
+    """Quantise a network to eight bits, with the ranges that some images give.
 
-    pixels, rows = _pixels(items, LENET_PREPROCESSING)
-    return train_lenet(pixels, pd.factorize(items["label"], sort=True)[0][rows].astype(np.int64))
+    Parameters
+    ----------
+    items : DataFrame
+        Rows of a listing.
+    identity : Identity
+        The network's identity.
+    files : dict of str to bytes
+        The files that the identity names, by digest, since no store holds them yet.
 
+    Returns
+    -------
+    bytes
+        The file that the store keeps in the role "int8".
 
-def calibrate_on(items: pd.DataFrame, choice: Choice) -> bytes:
+    Raises
+    ------
+    TypicaError
+        If the network cannot be converted, or is not faithful in eight bits.
+    """
     from ..vision.engines.int8 import calibrate_int8
     from ..vision.engines.openvino import converted
 
-    identity = choice.identity
-    files = {
-        role: local_copy(digest, partial(choice.files.__getitem__, digest))
+    paths = {
+        role: local_copy(digest, partial(files.__getitem__, digest))
         for role, digest in identity.frozen.items()
     }
     try:
-        folder = converted(identity, partial(network_of, identity, files.__getitem__))
+        folder = converted(identity, paths.__getitem__)
     except EngineError as error:
         raise TypicaError(
             f"{identity.name} has no int8 ({error}): leave --precision out."
@@ -58,12 +94,12 @@ def calibrate_on(items: pd.DataFrame, choice: Choice) -> bytes:
 
 
 def _pixels(items: pd.DataFrame, preprocessing: Preprocessing) -> tuple[np.ndarray, list[int]]:
-    """The readable images and their positions. Extraction will report the others."""
+    """Return the readable images and their positions. Extraction will report the others."""
     pixels, rows = [], []
     for row, content in enumerate(read_items(items)):
         try:
             if not isinstance(content, Failure):
-                pixels.append(preprocessing(decode(content, 2 * max(preprocessing.resize))))
+                pixels.append(preprocessing(decode(content, preprocessing.decoding_size)))
                 rows.append(row)
         except UnreadableImageError:
             continue

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -12,8 +13,9 @@ from PIL import Image
 
 from .decoding import UnreadableImageError, decode
 from .engines.base import Engine
-from .engines.selection import Frozen, choose_engine
-from .models.handmade import descriptor
+from .engines.selection import choose_engine
+from .models.base import DescriptorFamily
+from .models.cards import StoredFiles
 from .models.identity import Identity
 from .preprocessing import Preprocessing
 
@@ -105,7 +107,7 @@ def thumbnail(image: Image.Image) -> bytes:
 
 def load_extractor(
     identity: Identity,
-    frozen: Frozen,
+    files: StoredFiles,
     *,
     device: str = "cpu",
     streams: int = 1,
@@ -113,10 +115,9 @@ def load_extractor(
     single: bool = False,
 ) -> Extractor:
     """`streams` is the number of threads that will call the extractor at once."""
-    if not identity.is_network:
-        return Extractor(identity.width, descriptor(identity.library, identity.options))
+    if isinstance(identity.family, DescriptorFamily):
+        return Extractor(identity.width, partial(identity.family.describe, **identity.options))
     preprocessing = Preprocessing(**identity.options)
-    engine, note = choose_engine(identity, frozen, device, streams, single)
-    # At twice the size that the network needs, the resize hides how the JPEG was decoded.
-    at_least = None if identity.fidelity == "float32" else 2 * max(preprocessing.resize)
+    engine, note = choose_engine(identity, files, device, streams, single)
+    at_least = None if identity.fidelity == "float32" else preprocessing.decoding_size
     return Extractor(identity.width, preprocessing, engine, at_least, decoders, note)

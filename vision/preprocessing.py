@@ -24,6 +24,11 @@ class Preprocessing:
     mean: list[float]
     std: list[float]
 
+    @property
+    def decoding_size(self) -> int:
+        """The short side at which a JPEG may be decoded: the resize then hides the difference."""
+        return 2 * max(self.resize)
+
     def __call__(self, image: Image.Image) -> np.ndarray:
         """Return uint8 pixels of shape (height, width, 3)."""
         if self.mode == "center" and max(image.size) > _LONGEST_SHAPE * min(image.size):

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,9 @@ from ...storage.store.extractors import frozen_file, local_copy
 from ...storage.store.records import read_bytes
 from ...storage.store.root import Store
 from ...vision.cache import cached
-from ...vision.models.cards import (
-    descriptor_identity,
-    keep_published_copy,
-    network_card,
-    published_copy,
-)
-from ...vision.models.identity import DEFAULT_MODEL, PRECOMPUTED, Identity, Precision
+from ...vision.models import precomputed
+from ...vision.models.cards import identify, keep_published_copy, local_weights, network_card
+from ...vision.models.identity import DEFAULT_MODEL, Identity, Precision
 
 _FIDELITY = {"auto": "default", "float32": "float32", "int8": "int8"}
 
@@ -33,7 +30,7 @@ class Choice:
     identity: Identity
     files: dict[str, bytes] = field(default_factory=dict)
 
-    def freezing(self, role: str, data: bytes) -> "Choice":
+    def with_file(self, role: str, data: bytes) -> "Choice":
         digest = hashlib.sha256(data).hexdigest()
         identity = replace(self.identity, frozen=self.identity.frozen | {role: digest})
         return Choice(identity, self.files | {digest: data})
@@ -53,16 +50,18 @@ def choose_model(
     """
     own = store.identity if store else None
     if listing.kind == "features":
-        if weights or model not in (None, PRECOMPUTED):
+        if weights or not precomputed.takes(model):
             raise TypicaError("The source holds features, not images: leave out --model.")
-        choice = Choice(Identity(PRECOMPUTED, PRECOMPUTED, _width(listing)))
-    elif own and own.library != PRECOMPUTED and not weights and model in (None, own.name):
+        choice = Choice(precomputed.identity_of(_width(listing)))
+    elif own and own.family.reads_images and not weights and model in (None, own.name):
         choice = Choice(own)
     elif weights and not model:
         raise TypicaError("--weights needs --model, to say which architecture they belong to.")
     else:
         model = model or DEFAULT_MODEL
-        choice = _named(model, weights)
+        choice = (
+            with_weights(model, _plain_tensors(weights)) if weights else Choice(identify(model))
+        )
         if own and own.is_network and _is_same_network(own, model, choice):
             choice = Choice(own)
     identity = choice.identity
@@ -76,14 +75,6 @@ def choose_model(
     if store:
         store.require(identity)
     return replace(choice, identity=identity)
-
-
-def _named(model: str, weights: str | None) -> Choice:
-    if weights:
-        return with_weights(model, _plain_tensors(weights))
-    if model == "lenet":
-        return Choice(Identity("lenet", "lenet", 128, weights="untrained"))
-    return Choice(descriptor_identity(model) or network_card(model).identity)
 
 
 def _is_same_network(own: Identity, model: str, choice: Choice) -> bool:
@@ -109,7 +100,7 @@ def _is_same_network(own: Identity, model: str, choice: Choice) -> bool:
 def with_weights(model: str, tensors: bytes) -> Choice:
     """A network with the weights of a safetensors file, which the store will keep."""
     path = local_copy(hashlib.sha256(tensors).hexdigest(), lambda: tensors)
-    return Choice(network_card(model, path).identity).freezing("weights", tensors)
+    return Choice(network_card(model, path).identity).with_file("weights", tensors)
 
 
 def _plain_tensors(url: str) -> bytes:
@@ -154,9 +145,7 @@ def pretrained_head(
         return None
     own, names = None, []
     if identity.is_network:
-        kept = "weights" in identity.frozen
-        weights = frozen_file(store, "weights") if kept else published_copy(identity)
-        card = network_card(identity.name, weights, published=bool(weights) and not kept)
+        card = network_card(identity.name, *local_weights(identity, partial(frozen_file, store)))
         own, names = card.head(), list(head) if listed else card.wordnet_ids
     rows = {name: row for row, name in enumerate(names)}
     missing = [name for name in classes if name not in rows]

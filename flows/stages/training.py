@@ -2,36 +2,63 @@
 
 from dataclasses import replace
 
+from ...errors import TypicaError
+from ...storage.store.commits import TRAIN
 from ...storage.store.root import Store
-from ...tasks import training
+from ...tasks.training import calibrate_on, sample, train_on
 from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
 from .model import Choice, with_weights
 from .prepare import Preparation
 
+_TRAINING_IMAGES = 100_000
+_INT8_IMAGES = 128
+
 
 def claim_store(url: str, found: Preparation) -> Store:
-    """Open the store, or make it. Call this only after every guard that needs no features."""
+    """Open the store, or make it. Call this only after every guard that needs no features.
+
+    Parameters
+    ----------
+    url : str
+        Where the store is, or is to be.
+    found : Preparation
+        The collection, the model that was chosen, and the store if it exists.
+
+    Returns
+    -------
+    Store
+        The store. A new one keeps the weights and the int8 calibration that were learnt here.
+
+    Raises
+    ------
+    TypicaError
+        If the collection is not fit to train or calibrate the model on.
+    """
     choice = found.choice
     if not found.store:
-        if choice.identity.library == "lenet" and "weights" not in choice.identity.frozen:
-            choice = _train_lenet(found)
+        if choice.identity.needs_training:
+            choice = stage(f"Train {choice.identity.family.title}")(_train)(found)
         if choice.identity.fidelity == "int8":
             choice = _calibrate(found, choice)
     return Store.claim(url, choice.identity, choice.files)
 
 
-@stage("Train LeNet")
-def _train_lenet(found: Preparation) -> Choice:
-    sample = training.lenet_sample(found.listing.items)
-    (tensors,) = fan_out("Training LeNet", training.train_lenet_on, [sample])
-    trained = with_weights("lenet", tensors)
-    fidelity = found.choice.identity.fidelity
-    return replace(trained, identity=replace(trained.identity, fidelity=fidelity))
+def _train(found: Preparation) -> Choice:
+    identity, items = found.choice.identity, found.listing.items
+    labelled = items[(items["split"] == TRAIN) & (items["label"] != "")]
+    if labelled["label"].nunique() < 2:
+        raise TypicaError(
+            f"{identity.name} learns from labels: give it two or more classes in `train`."
+        )
+    images = sample(labelled, _TRAINING_IMAGES)
+    (tensors,) = fan_out(f"Training {identity.family.title}", train_on, [images], identity)
+    trained = with_weights(identity.name, tensors)
+    return replace(trained, identity=replace(trained.identity, fidelity=identity.fidelity))
 
 
 @stage("Calibrate int8")
 def _calibrate(found: Preparation, choice: Choice) -> Choice:
-    sample = training.sample(found.listing.items, training.INT8_IMAGES)
-    (calibration,) = fan_out("Calibrating int8", training.calibrate_on, [sample], choice)
-    return choice.freezing("int8", calibration)
+    images = sample(found.listing.items, _INT8_IMAGES)
+    (ranges,) = fan_out("Calibrating int8", calibrate_on, [images], choice.identity, choice.files)
+    return choice.with_file("int8", ranges)

@@ -2,24 +2,20 @@
 
 import hashlib
 import platform
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
 
 import numpy as np
 import openvino as ov
 
 from ..cache import cached
-from ..models.digests import DEFAULT_WEIGHTS
-from ..models.identity import DEFAULT_MODEL, Identity
+from ..models.cards import StoredFiles
+from ..models.identity import DEFAULT_MODEL, DEFAULT_WEIGHTS, Identity
 from .base import EngineError, agrees
-
-if TYPE_CHECKING:
-    from ..models.networks import Network
 
 
 class OpenVinoEngine:
@@ -60,13 +56,14 @@ class OpenVinoEngine:
         return self(np.split(pixels, range(self.batch, len(pixels), self.batch)))
 
 
-def converted(identity: Identity, load: Callable[[], "Network"], mixed: bool = False) -> Path:
+def converted(identity: Identity, files: StoredFiles, mixed: bool = False) -> Path:
     """The folder of a network's conversion, which is made once on each machine."""
 
     def make(folder: Path) -> None:
+        from ..models.networks import network_of
         from .conversion import convert
 
-        convert(load(), folder, mixed)
+        convert(network_of(identity, files), folder, mixed)
 
     key = _key(identity.name, identity.weights, identity.options, version("torch"))
     folder = cached(f"{'mixed' if mixed else 'openvino'}-{key}", make)
@@ -83,7 +80,7 @@ def precisions() -> list[str]:
 
 
 def default_engine(
-    identity: Identity, load: Callable[[], "Network"], streams: int, batch: int
+    identity: Identity, files: StoredFiles, streams: int, batch: int
 ) -> OpenVinoEngine:
     """The fastest precision that agrees with float32. The verdict is cached for this CPU."""
     ways = [(precision, False) for precision in precisions()]
@@ -94,19 +91,19 @@ def default_engine(
     *faster, plain = ways
     for way in faster:
         with suppress(EngineError):
-            return _faithful_engine(identity, load, *way, streams, batch)
-    return _faithful_engine(identity, load, *plain, streams, batch)
+            return _faithful_engine(identity, files, *way, streams, batch)
+    return _faithful_engine(identity, files, *plain, streams, batch)
 
 
 def _faithful_engine(
     identity: Identity,
-    load: Callable[[], "Network"],
+    files: StoredFiles,
     precision: str,
     mixed: bool,
     streams: int,
     batch: int,
 ) -> OpenVinoEngine:
-    folder = converted(identity, load, mixed)
+    folder = converted(identity, files, mixed)
     name = f"probe-{_key(folder.name, precision, platform.machine(), precisions())}"
     try:
         model = ov.Core().read_model(folder / "model.xml")

@@ -1,68 +1,62 @@
 """Chooses the fastest engine that is faithful to a store's model on this machine."""
 
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-from ...errors import TypicaError
-from ..models.cards import published_copy
-from ..models.digests import has_short_digest
+from ..models.cards import StoredFiles
 from ..models.identity import Identity
 from .base import Engine, EngineError
 
-if TYPE_CHECKING:
-    from ..models.networks import Network
-
-#: Gives the local path of a frozen file by its role, such as "weights".
-Frozen = Callable[[str], Path]
-
-
-def network_of(identity: Identity, frozen: Frozen) -> "Network":
-    from ..models.networks import load_network
-
-    own = "weights" in identity.frozen
-    weights = frozen("weights") if own else published_copy(identity)
-    network = load_network(identity.name, weights, published=not own)
-    if own and has_short_digest(identity):
-        # The file's checksum vouches for it. Such a store's Inception or GoogLeNet features were
-        # made without the input transform, and new ones must be comparable with them.
-        network.model.transform_input = False
-    elif not network.digests.match(identity, downloaded=not weights):
-        raise TypicaError(
-            f"The weights of {identity.name} on this machine are not those of the store: "
-            "give every machine the same model cache, or start a new store."
-        )
-    return network
-
 
 def choose_engine(
-    identity: Identity, frozen: Frozen, device: str, streams: int, single: bool = False
+    identity: Identity, files: StoredFiles, device: str, streams: int, single: bool = False
 ) -> tuple[Engine, str]:
-    """Return an engine, and a note for the user if it is not the fast one.
+    """Load a network into the fastest engine that keeps its identity's fidelity.
 
-    `single` asks for the least delay on one image, in place of the highest rate on many.
+    Parameters
+    ----------
+    identity : Identity
+        The store's identity.
+    files : callable
+        Gives the local path of a file that the store keeps, by its role.
+    device : {"cpu", "cuda"}
+        Where to compute. The int8 engine always runs on the CPU.
+    streams : int
+        The number of threads that will call the engine at once.
+    single : bool, default=False
+        Whether the least delay on one image matters more than the highest rate on many.
+
+    Returns
+    -------
+    engine : Engine
+        The engine.
+    note : str
+        Why it is not the fast one, for the user. It is empty if it is.
     """
-    load, note = partial(network_of, identity, frozen), ""
-    batch = 1 if single else _cpu_batch(identity)
-    try:
-        if identity.fidelity == "int8":
-            from .int8 import int8_engine
+    batch, note = 1 if single else _cpu_batch(identity), ""
+    if identity.fidelity == "int8":
+        from .int8 import int8_engine
 
-            return int8_engine(frozen("int8"), streams, batch), note
-        if identity.fidelity == "default" and device == "cpu":
-            from .openvino import default_engine
-
-            return default_engine(identity, load, streams, batch), note
-        if identity.fidelity == "default":
-            from .torch import half_precision_engine
-
-            return half_precision_engine(load(), device), note
-    except EngineError as error:
-        note = f"{identity.name} ran on torch in float32, because {error}."
+        return int8_engine(files("int8"), streams, batch), note
+    if identity.fidelity == "default":
+        try:
+            return _fast_engine(identity, files, device, streams, batch), note
+        except EngineError as error:
+            note = f"{identity.name} ran on torch in float32, because {error}."
+    from ..models.networks import network_of
     from .torch import TorchEngine
 
-    return TorchEngine(load(), device), note
+    return TorchEngine(network_of(identity, files), device), note
+
+
+def _fast_engine(
+    identity: Identity, files: StoredFiles, device: str, streams: int, batch: int
+) -> Engine:
+    if device == "cpu":
+        from .openvino import default_engine
+
+        return default_engine(identity, files, streams, batch)
+    from ..models.networks import network_of
+    from .torch import half_precision_engine
+
+    return half_precision_engine(network_of(identity, files), device)
 
 
 def _cpu_batch(identity: Identity) -> int:

@@ -1,1 +1,1 @@
-"""The model families: from a model's name to its identity and its network."""
+"""From a model's name to its identity and its network or descriptor. Start at `families`."""

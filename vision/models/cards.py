@@ -1,42 +1,106 @@
-"""From a model's name to its identity and head. Cached, so that most runs never import torch."""
+"""What is known of a network without loading it. It is cached, so most runs never import torch."""
 
 import hashlib
 import json
-import re
 import shutil
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from ...errors import TypicaError
 from ..cache import cache_folder, cached
 from .digests import Digests
-from .handmade import DESCRIPTORS, descriptor
+from .families import FAMILIES, NETWORK_FAMILIES
 from .identity import Identity
+
+#: Gives the local path of a file that a store keeps, by its role: "weights" or "int8".
+StoredFiles = Callable[[str], Path]
 
 
 @dataclass(frozen=True)
-class Card:
-    #: At float32 fidelity, and with nothing frozen.
+class ModelCard:
+    """What was read from a network when this machine first loaded it.
+
+    Attributes
+    ----------
+    identity : Identity
+        Its identity at float32 fidelity, with no stored files.
+    wordnet_ids : list of str
+        The head's classes, row by row. It is empty unless they are known to be WordNet ids.
+    digests : Digests
+        The digests of its tensors.
+    folder : Path
+        Where the cache keeps the card.
+    """
+
     identity: Identity
-    #: The published head's classes, row by row. Empty unless they are known to be WordNet ids.
     wordnet_ids: list[str]
     digests: Digests
     folder: Path
 
     def head(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The last linear layer: weights (class, feature) and bias (class,)."""
+        """Read the network's last linear layer.
+
+        Returns
+        -------
+        tuple of ndarray, or None
+            The weights, of shape (n_classes, n_features), and the bias, of shape (n_classes,).
+            None if the logits are not a linear function of the features.
+        """
         if not (self.folder / "head.npz").exists():
             return None
         with np.load(self.folder / "head.npz") as head:
             return head["weights"], head["bias"]
 
 
-def network_card(name: str, weights: Path | None = None, published: bool = False) -> Card:
-    """`weights` is a safetensors file, named by its digest. See `load_network`."""
+def identify(model: str) -> Identity:
+    """Make the identity of a model for which the user gave no weights.
+
+    Parameters
+    ----------
+    model : str
+        The value of `--model`.
+
+    Returns
+    -------
+    Identity
+        The identity, at float32 fidelity.
+
+    Raises
+    ------
+    TypicaError
+        If no family takes the name, or the published weights cannot be loaded.
+    """
+    for family in FAMILIES:
+        if identity := family.identify(model):
+            return identity
+    return network_card(model).identity
+
+
+def network_card(name: str, weights: Path | None = None, published: bool = False) -> ModelCard:
+    """Read a network's card from the cache, loading the network only if it is not there yet.
+
+    Parameters
+    ----------
+    name : str
+        The value of `--model`.
+    weights : Path, optional
+        A safetensors file, named by its digest. By default the published weights are used.
+    published : bool, default=False
+        Whether `weights` is a copy of the published file, whose classes are known.
+
+    Returns
+    -------
+    ModelCard
+        The network's identity, digests and head.
+
+    Raises
+    ------
+    TypicaError
+        If the network cannot be loaded.
+    """
 
     def make(folder: Path) -> None:
         from .networks import load_network
@@ -51,32 +115,37 @@ def network_card(name: str, weights: Path | None = None, published: bool = False
         if network.head:
             np.savez(folder / "head.npz", weights=network.head[0], bias=network.head[1])
 
-    versions = map(version, ("typica", "timm", "torchvision"))
-    key = repr([name, weights and weights.name, published, *versions])
+    packages = ["typica", *(package for family in NETWORK_FAMILIES for package in family.packages)]
+    key = repr([name, weights.name if weights else None, published, *map(version, packages)])
     folder = cached(f"card-{hashlib.sha256(key.encode()).hexdigest()[:24]}", make)
     card = json.loads((folder / "card.json").read_text())
-    return Card(
+    return ModelCard(
         Identity(**card["identity"]), card["wordnet_ids"], Digests(**card["digests"]), folder
     )
 
 
-def descriptor_identity(name: str) -> Identity | None:
-    """Read a name such as "gist" or "phog:levels=2,bins=20". None if it is a network's."""
-    kind, _, given = name.partition(":")
-    if kind not in ("phog", "gist"):
-        return None
-    options = {option: allowed[0] for option, allowed in DESCRIPTORS[kind].items()}
-    for setting in filter(None, given.split(",")):
-        option, value = match.groups() if (match := re.match(r" *(\w+)=(\d+)$", setting)) else "??"
-        if option not in options or int(value) not in DESCRIPTORS[kind][option][1]:
-            ranges = [f"{o}={r[0]} to {r[-1]}" for o, (_, r) in DESCRIPTORS[kind].items()]
-            raise TypicaError(
-                f"{kind} has no setting {setting!r}: it takes {', '.join(ranges) or 'none'}."
-            )
-        options[option] = int(value)
-    width = len(descriptor(kind, options)(Image.new("RGB", (32, 32))))
-    full = f"{kind}:{','.join(f'{o}={v}' for o, v in options.items())}".rstrip(":")
-    return Identity(full, kind, width, options=options, sample_width=options.get("bins"))
+def local_weights(identity: Identity, files: StoredFiles) -> tuple[Path | None, bool]:
+    """Find the weights of a store's network on this machine.
+
+    Parameters
+    ----------
+    identity : Identity
+        The store's identity.
+    files : callable
+        Gives the local path of a file that the store keeps, by its role.
+
+    Returns
+    -------
+    weights : Path or None
+        The store's own file, or the one that `keep_published_copy` kept. None if the weights are
+        left for the library to download.
+    published : bool
+        Whether that file is a copy of the published one.
+    """
+    if "weights" in identity.frozen:
+        return files("weights"), False
+    copy = next((cache_folder() / _folder_name(identity)).glob("*"), None)
+    return copy, copy is not None
 
 
 def keep_published_copy(identity: Identity, weights: Path) -> None:
@@ -90,22 +159,6 @@ def keep_published_copy(identity: Identity, weights: Path) -> None:
         A safetensors file, named by its digest, that is known to hold the store's weights.
     """
     cached(_folder_name(identity), lambda folder: shutil.copy(weights, folder))
-
-
-def published_copy(identity: Identity) -> Path | None:
-    """Find the file that `keep_published_copy` kept.
-
-    Parameters
-    ----------
-    identity : Identity
-        A store's identity.
-
-    Returns
-    -------
-    Path or None
-        The file, or None if this machine was given none.
-    """
-    return next((cache_folder() / _folder_name(identity)).glob("*"), None)
 
 
 def _folder_name(identity: Identity) -> str:

@@ -1,16 +1,17 @@
-"""Digests of a network's tensors, and whether they are those that an identity records."""
+"""Digests of a network's tensors, and whether they are those that an identity records.
+
+typica 0.1 recorded a short digest, of the tensors after loading them. The two functions that have
+"short_digest" in their names are all that its stores need.
+"""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .identity import DEFAULT_MODEL, Identity
+from .identity import DEFAULT_MODEL, DEFAULT_WEIGHTS, Identity
 
-#: Of the default model's published file.
-DEFAULT_WEIGHTS = "d4beb1360dfcd99a14d0b06416bc128677c582027b6f902b4234caf3bd3bfd5c"
-
-_SHORT = 32
+_SHORT = 32  # The characters of a short digest. A full one has 64.
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Digests:
         The digest of the checkpoint's tensors. It is the same on every CPU, so a new identity
         records it.
     loaded : str
-        The digest of the built model's tensors. A short identity records its first half.
+        The digest of the built model's tensors. A short digest is its first half.
     adapted : bool
         Whether the library computed a tensor on loading, as when it resamples position
         embeddings. The last bits of such a tensor, and so `loaded`, depend on the CPU.
@@ -47,7 +48,7 @@ class Digests:
         Returns
         -------
         Digests
-            Of the tensors alone: libraries rename and reorder layers from release to release.
+            They ignore the tensors' names and order, which change with a library's releases.
         """
         after = _hashes(loaded)
         before = _hashes(saved) if saved else after
@@ -69,32 +70,46 @@ class Digests:
         Returns
         -------
         bool
-            A short digest of adapted tensors cannot be made again on another CPU. It is taken
-            to mean the file that is published under the identity's name.
+            True if the store's features can be made with these weights.
         """
-        if not has_short_digest(identity):
-            return identity.weights == self.saved
-        if identity.weights in (self.saved[:_SHORT], self.loaded[:_SHORT]):
-            return True
-        if identity.name == DEFAULT_MODEL:
-            return self.saved == DEFAULT_WEIGHTS
-        return self.adapted and downloaded
+        if len(identity.weights) == _SHORT:
+            return _match_short_digest(self, identity, downloaded)
+        return identity.weights == self.saved
 
 
-def has_short_digest(identity: Identity) -> bool:
-    """Tell whether an identity is from typica 0.1.0, which hashed tensors after loading them.
+def adapt_to_short_digest(model: Any, identity: Identity) -> bool:
+    """Make a model behave as it did in typica 0.1, if that made the store from a user's weights.
+
+    Such a store's Inception or GoogLeNet features were made without the input transform, and new
+    ones must be comparable with them.
 
     Parameters
     ----------
+    model : torch.nn.Module
+        The model that was built from the store's weights. It is changed in place.
     identity : Identity
-        A store's identity.
+        The store's identity.
 
     Returns
     -------
     bool
-        True if its digest has 32 characters, and not 64.
+        Whether the store is of that kind. If so, the checksum of the file that it keeps vouches
+        for the weights, and their digest need not match.
     """
-    return len(identity.weights) == _SHORT
+    applies = len(identity.weights) == _SHORT and "weights" in identity.frozen
+    if applies:
+        model.transform_input = False
+    return applies
+
+
+def _match_short_digest(digests: Digests, identity: Identity, downloaded: bool) -> bool:
+    if identity.weights in (digests.saved[:_SHORT], digests.loaded[:_SHORT]):
+        return True
+    # A digest of adapted tensors cannot be made again on another CPU. It is taken to mean the
+    # file that is published under the identity's name.
+    if identity.name == DEFAULT_MODEL:
+        return digests.saved == DEFAULT_WEIGHTS
+    return digests.adapted and downloaded
 
 
 def _hashes(state: Mapping[str, Any]) -> list[bytes]:

@@ -3,39 +3,90 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from .base import Family
 
 Precision = Literal["auto", "float32", "int8"]
 Device = Literal["auto", "cpu", "cuda"]
 
 DEFAULT_MODEL = "vit_small_patch14_dinov2.lvd142m"
+#: The digest of the default model's published tensors.
+DEFAULT_WEIGHTS = "d4beb1360dfcd99a14d0b06416bc128677c582027b6f902b4234caf3bd3bfd5c"
 PRECOMPUTED = "precomputed"
+
+# Stores find their packs by `Identity.key`, so this list must never change.
+_FORMAT_1_FIELDS = (
+    *("name", "library", "width", "fidelity"),
+    *("weights", "options", "sample_width", "frozen"),
+)
 
 
 @dataclass(frozen=True)
 class Identity:
-    """The one model that a store belongs to. Engine and device are no part of it."""
+    """The one model that a store belongs to. The engine and the device are no part of it.
+
+    Attributes
+    ----------
+    name : str
+        The model's full name, as `--model` takes it.
+    library : str
+        The name of the model's family. Ask `family` about it, and do not compare it.
+    width : int
+        The number of features of one image.
+    fidelity : {"default", "float32", "int8"}
+        How closely the features follow those computed in float32.
+    weights : str
+        The digest of a network's tensors. It is empty for other models.
+    options : dict
+        The arguments of a network's `Preprocessing`, or the settings of a descriptor.
+    sample_width : int or None
+        The length of one local sample, where an image's features are a row of such samples.
+    frozen : dict of str to str
+        The digests of the files that the store keeps because they cannot be downloaded, by their
+        role: "weights" or "int8".
+    """
 
     name: str
-    library: Literal["timm", "torchvision", "lenet", "phog", "gist", "precomputed"]
+    library: str
     width: int
     fidelity: Literal["default", "float32", "int8"] = "float32"
-    #: Digest of the network's tensors.
     weights: str = ""
-    #: Arguments of `Preprocessing`, or of the descriptor.
     options: dict[str, Any] = field(default_factory=dict)
-    #: Length of one local sample, where an image's features are a row of them.
     sample_width: int | None = None
-    #: Files that the store keeps because no hub has them: role ("weights", "int8") to digest.
     frozen: dict[str, str] = field(default_factory=dict)
 
     @property
+    def family(self) -> "Family":
+        """The model's family, whose attributes say how other layers should treat it."""
+        from .families import family_named  # The families' modules import this one.
+
+        return family_named(self.library)
+
+    @property
     def is_network(self) -> bool:
+        """Whether the model has weights, and so runs on an engine."""
         return bool(self.weights)
 
     @property
+    def needs_training(self) -> bool:
+        """Whether the model learns from the collection's labels, and has not done so yet."""
+        return self.family.learns_from_labels and "weights" not in self.frozen
+
+    @property
     def key(self) -> str:
-        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:24]
+        """A digest of the fields. One added after format 1 counts only if it is not at its default.
+
+        A store's packs of features lie under this key, so a new field hides none of them.
+        """
+        defaults = vars(type(self)(self.name, self.library, self.width))
+        counted = {
+            name: value
+            for name, value in asdict(self).items()
+            if name in _FORMAT_1_FIELDS or value != defaults[name]
+        }
+        return hashlib.sha256(json.dumps(counted, sort_keys=True).encode()).hexdigest()[:24]
 
     def __str__(self) -> str:
         if not self.is_network:

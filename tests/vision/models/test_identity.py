@@ -24,11 +24,10 @@ from typica.errors import TypicaError
 from typica.flows.stages.model import choose_model, pretrained_head, with_weights
 from typica.storage.store.extractors import frozen_file
 from typica.storage.store.root import Store
-from typica.vision.engines.selection import network_of
 from typica.vision.models.cards import network_card
-from typica.vision.models.digests import DEFAULT_WEIGHTS, Digests
-from typica.vision.models.identity import DEFAULT_MODEL, Identity
-from typica.vision.models.networks import load_network
+from typica.vision.models.digests import Digests
+from typica.vision.models.identity import DEFAULT_MODEL, DEFAULT_WEIGHTS, Identity
+from typica.vision.models.networks import load_network, network_of
 
 IMAGES = SimpleNamespace(kind="images")
 RESNET = "resnet18.a1_in1k"

@@ -14,7 +14,7 @@ from safetensors.torch import load
 
 from typica.errors import TypicaError
 from typica.vision.extractor import load_extractor
-from typica.vision.models.cards import descriptor_identity, network_card
+from typica.vision.models.cards import identify, network_card
 from typica.vision.models.checkpoints import to_safetensors
 from typica.vision.models.identity import DEFAULT_MODEL
 from typica.vision.models.networks import load_network
@@ -133,10 +133,10 @@ def test_weights_of_another_architecture_are_refused(tmp_path):
 
 
 def test_descriptor_names_carry_their_options():
-    identity = descriptor_identity("phog:levels=2")
+    identity = identify("phog:levels=2")
     assert identity.name == "phog:levels=2,bins=20,angle=180"
     assert (identity.width, identity.sample_width) == (21 * 20, 20)
-    assert descriptor_identity(identity.name) == identity
+    assert identify(identity.name) == identity
     for name in ("phog:levels=40", "phog:colour=1", "phog:levels", "gist:bins=3"):
         with pytest.raises(TypicaError, match="has no setting"):
-            descriptor_identity(name)
+            identify(name)
