@@ -25,7 +25,7 @@ from typica.flows.runtime.launch import use_api
 from typica.flows.services import local_server, local_services, running
 from typica.flows.stages import extract as extraction
 from typica.storage.sources.listing import list_collection
-from typica.storage.sources.parallel import here
+from typica.storage.sources.parallel import map_locally
 from typica.storage.sources.reading import read_items
 
 
@@ -58,13 +58,14 @@ def counting(title, count):
     """Yields a `Mapper` that notes how much of this process's work a cluster would take over."""
     shared, start = [], time.process_time()
 
-    def spread(function, items):
+    def mapper(function, items):
         before = time.process_time()
-        results = here(function, items)
-        shared.append((time.process_time() - before) * (len(items) > 1))
+        results = map_locally(function, items)
+        if len(items) > 1:
+            shared.append(time.process_time() - before)
         return results
 
-    yield spread
+    yield mapper
     total = time.process_time() - start
     kept = f"{1e6 * (total - sum(shared)) / count:.0f} of them on the driver"
     row(f"Listing {title}, {count:,} files", f"{1e6 * total / count:.0f} µs a file, {kept}")
@@ -82,8 +83,8 @@ def tars(folder, classes=1000, size=1281):
             (info := tarfile.TarInfo(f"n{number:08}.tar")).size = len(inner.getvalue())
             archive.addfile(info, io.BytesIO(inner.getvalue()))
     for title in ("a tar of tars", "the same tar again"):
-        with counting(title, classes * size) as spread:
-            assert len(list_collection(str(folder / "train.tar"), spread=spread).items) > classes
+        with counting(title, classes * size) as mapper:
+            assert len(list_collection(str(folder / "train.tar"), mapper=mapper).items) > classes
 
 
 def loose(folder, classes=8, size=1000):
@@ -91,8 +92,8 @@ def loose(folder, classes=8, size=1000):
         names = (f"bucket/c{n % classes}/{n}.jpg" for n in range(classes * size))
         fsspec.filesystem("s3").pipe(dict.fromkeys(names, b"x"), batch_size=8)
         list_collection("s3://bucket/c0")
-        with counting("loose files on S3", classes * size) as spread:
-            items = list_collection("s3://bucket", spread=spread).items[:2000]
+        with counting("loose files on S3", classes * size) as mapper:
+            items = list_collection("s3://bucket", mapper=mapper).items[:2000]
         delay.value, start = 0.03, time.process_time()
         assert set(read_items(items)) == {b"x"}
         cost = (time.process_time() - start) / len(items)

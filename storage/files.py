@@ -5,28 +5,33 @@ import io
 import os
 import posixpath
 import re
+import secrets
 import shutil
-import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from fsspec import AbstractFileSystem
 
 from ..errors import TypicaError
-from .store.commits import Commit
 from .urls import absolute, delete, explain, is_local, move, require_writing_support, resolve
+
+if TYPE_CHECKING:
+    from .store.commits import Commit
 
 MAX_TABLE_BYTES = 2**30
 
+#: The ending of a file or folder that is still being written.
+PARTIAL = ".partial"
 
 _BLOCK_BYTES = 2**20
-
-_ALWAYS_BYTES = 64 * 2**20
-
+_ALWAYS_BYTES = 64 * 2**20  # Any compressed input may expand to this much.
 _RATIO = 100
+
+# Inside a source, such a file would replace a part of the collection, or become one.
+_READ_FROM_SOURCES = re.compile(r"(?i)(\.png|\.npz|/LOC_val_solution\.csv)$")
 
 
 def most_expanded(packed: int) -> int:
@@ -101,29 +106,64 @@ def _read_up_to(file: Any, most: int) -> bytes | None:
     return content.getvalue()
 
 
-# Inside a source, such a file would replace a part of the collection, or become one.
-_READ_FROM_SOURCES = re.compile(r"(?i)(\.png|\.npz|/LOC_val_solution\.csv)$")
+@contextmanager
+def drafting(fs: AbstractFileSystem, path: str) -> Iterator[str]:
+    """Provide a temporary path beside `path`, for the caller to fill and then move into place.
+
+    Parameters
+    ----------
+    fs : AbstractFileSystem
+        The file system, from `resolve`.
+    path : str
+        The file or folder that is to be written. Its parent folders are made.
+
+    Yields
+    ------
+    str
+        A path that no other writer has. Whatever is left there at the end is deleted.
+    """
+    draft = f"{path.rstrip('/')}.{secrets.token_urlsafe(6)}{PARTIAL}"
+    try:
+        if not fs.async_impl:  # An object store has no folders, and this would make a bucket.
+            fs.makedirs(posixpath.dirname(draft), exist_ok=True)
+        yield draft
+    finally:
+        with suppress(Exception):  # The error that left the draft behind comes first.
+            _discard(fs, draft)
 
 
 @contextmanager
 def staged(url: str) -> Iterator[tuple[AbstractFileSystem, str]]:
-    """Yield a temporary path beside `url`, for the caller to fill and move. Leftovers go."""
+    """Do as `drafting` for an output that the user named, and explain any failure to write it.
+
+    Parameters
+    ----------
+    url : str
+        The output's path or URL.
+
+    Yields
+    ------
+    fs : AbstractFileSystem
+        Its file system.
+    draft : str
+        The temporary path.
+
+    Raises
+    ------
+    TypicaError
+        If the file system refuses or fails.
+    """
     require_writing_support(url)
     fs, path = resolve(url)
-    draft = f"{path.rstrip('/')}.{uuid.uuid4().hex[:8]}.partial"
     try:
-        if not fs.async_impl:  # An object store has no folders, and this would make a bucket.
-            fs.makedirs(posixpath.dirname(draft), exist_ok=True)
-        yield fs, draft
+        with drafting(fs, path) as draft:
+            yield fs, draft
     except Exception as error:
         if not _from_file_system(error):
             raise
         raise TypicaError(
             f"Cannot write {url} ({explain(error)}): free some space or write elsewhere."
         ) from error
-    finally:
-        with suppress(Exception):  # The error that left the draft behind comes first.
-            _discard(fs, draft)
 
 
 def _from_file_system(error: Exception) -> bool:
@@ -140,7 +180,23 @@ def _discard(fs: AbstractFileSystem, path: str) -> None:
 
 @contextmanager
 def replacing(url: str) -> Iterator[IO[bytes]]:
-    """Open a binary file that takes the place of `url` once it is complete."""
+    """Open a binary file that takes the place of `url` once it is complete.
+
+    Parameters
+    ----------
+    url : str
+        The output's path or URL. If the block raises, a file that is there stays as it was.
+
+    Yields
+    ------
+    file
+        Open for writing.
+
+    Raises
+    ------
+    TypicaError
+        If `url` is a folder or cannot be written.
+    """
     with staged(url) as (fs, draft):
         path = fs._strip_protocol(url)
         if fs.isdir(path):
@@ -152,12 +208,41 @@ def replacing(url: str) -> Iterator[IO[bytes]]:
 
 
 def require_suffix(url: str, *suffixes: str) -> None:
+    """Refuse an output whose name has the wrong ending.
+
+    Parameters
+    ----------
+    url : str
+        The output's path or URL.
+    *suffixes : str
+        The endings that are allowed, in lower case. The message suggests the first.
+
+    Raises
+    ------
+    TypicaError
+        If `url` has none of them.
+    """
     if not url.lower().endswith(suffixes):
         raise TypicaError(f"{url} has the wrong ending: name a {suffixes[0]} file.")
 
 
-def require_not_input(url: str, commit: Commit, *others: str) -> None:
-    """Refuse to replace `others`, a table that the run read, or a file of the source."""
+def require_not_input(url: str, commit: "Commit", *others: str) -> None:
+    """Refuse an output that would replace one of the inputs, or become one.
+
+    Parameters
+    ----------
+    url : str
+        The output's path or URL.
+    commit : Commit
+        Names the sources and the tables that its run read.
+    *others : str
+        The URLs of further inputs.
+
+    Raises
+    ------
+    TypicaError
+        If `url` is an input, is a file that a run would read from a source, or cannot be written.
+    """
 
     def real(location: str) -> str:
         return location if "://" in location else os.path.realpath(location)

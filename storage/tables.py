@@ -1,4 +1,7 @@
-"""Tables of text, as spreadsheets and data frames save them: CSV, TSV and Parquet."""
+"""Tables of text, as spreadsheets and data frames save them: CSV, TSV and Parquet.
+
+Labels and class hierarchies both come in such tables.
+"""
 
 import codecs
 import csv
@@ -17,19 +20,46 @@ from ..errors import TypicaError
 from ..methods.zeroshot.hierarchy import Hierarchy
 from .files import most_expanded, read_input
 
+Aliases = Mapping[str, Sequence[str]]
+
 _HEADER_WITHIN = 50  # rows
 
+# A line of ImageNet's wordnet.is_a.txt: a parent, and then its child.
+_EDGE = re.compile(r"(n\d{8})\s+(n\d{8})")
 
-Aliases = Mapping[str, Sequence[str]]
+_HIERARCHY_ALIASES = {
+    "class": ["fine class", "fine label", "fine", "label"],
+    "group": ["coarse class", "coarse label", "coarse", "superclass"],
+}
 
 
 def read_table(
     url: str, columns: Sequence[str], optional: Sequence[str] = (), aliases: Aliases | None = None
 ) -> pd.DataFrame:
-    """Return the named columns as stripped strings, indexed by line number, without empty rows.
+    """Read some columns of a table as text.
 
-    An empty cell is "", as is all of an `optional` column that the table lacks. `aliases` gives
-    a column's other names, best first. Case, spaces and punctuation in the header do not matter.
+    Case, spaces and punctuation in the header do not matter.
+
+    Parameters
+    ----------
+    url : str
+        A CSV, TSV or Parquet file, which may be gzipped.
+    columns : sequence of str
+        The columns that it must have.
+    optional : sequence of str, optional
+        Further columns, which are all "" if the table lacks them.
+    aliases : mapping, optional
+        A column's other names, best first.
+
+    Returns
+    -------
+    DataFrame
+        Stripped strings, indexed by line number, without empty rows. An empty cell is "".
+
+    Raises
+    ------
+    TypicaError
+        If the file cannot be read, is malformed or too large, or lacks one of `columns`.
     """
     return parse_table(read_input(url), url, columns, optional, aliases)
 
@@ -52,6 +82,8 @@ def parse_table(
 
 
 def _positions(header: Sequence[str], names: Aliases, where: str) -> dict[str, int]:
+    """Return the position in the header of each column that it has under any of its names."""
+
     def plain(name: str) -> str:
         return re.sub(r"[\W_]+", "", name).casefold()
 
@@ -59,9 +91,8 @@ def _positions(header: Sequence[str], names: Aliases, where: str) -> dict[str, i
     for column, spellings in names.items():
         if name := next((plain(name) for name in spellings if plain(name) in cells), None):
             positions[column] = cells.index(name)
-    if len(positions) > 1 and (
-        twice := [c for c, i in positions.items() if cells[i] in cells[i + 1 :]]
-    ):
+    twice = [column for column, i in positions.items() if cells[i] in cells[i + 1 :]]
+    if twice and len(positions) > 1:
         raise TypicaError(f"{where} has two columns named {twice[0]!r}: remove one of them.")
     return positions
 
@@ -176,26 +207,35 @@ def _parse_rows(
     return pd.DataFrame(columns, index=numbers, dtype="str")
 
 
-_EDGE = re.compile(r"(n\d{8})\s+(n\d{8})")
-
-_ALIASES = {
-    "class": ["fine class", "fine label", "fine", "label"],
-    "group": ["coarse class", "coarse label", "coarse", "superclass"],
-}
-
-
 def read_hierarchy(url: str) -> Hierarchy:
+    """Read which classes belong to which groups.
+
+    Parameters
+    ----------
+    url : str
+        A table with the columns `class`, `group` and perhaps `like`, or a file with a parent's and
+        a child's WordNet id on each line.
+
+    Returns
+    -------
+    Hierarchy
+        The classes with their groups, whatever the order of the rows.
+
+    Raises
+    ------
+    TypicaError
+        If the file cannot be read, lists no classes, or has a line that is not valid.
+    """
     data = read_input(url)
     edges = _EDGE.match(data[:64].decode("utf-8-sig", "replace").lstrip())
     return _read_edges(data, url) if edges else _read_groups(data, url)
 
 
 def _read_groups(data: bytes, url: str) -> Hierarchy:
-    pass
-
-    table = parse_table(data, url, ["class", "group"], ["like"], _ALIASES)
-    for line in table.index[table["class"] == ""]:
-        raise TypicaError(f"Line {line} of {url} has no class: name one, or remove the line.")
+    table = parse_table(data, url, ["class", "group"], ["like"], _HIERARCHY_ALIASES)
+    blank = table.index[table["class"] == ""]
+    if len(blank):
+        raise TypicaError(f"Line {blank[0]} of {url} has no class: name one, or remove the line.")
     if table.empty:
         raise TypicaError(f"{url} lists no classes: give a row for each class and its group.")
     likes = zip(table["class"], table["like"], strict=True)

@@ -21,25 +21,44 @@ _KEYS_AT_ONCE = 1000  # S3's limit for one request
 _LOCAL = (None, "file", "local")
 _WEB = ("http", "https")
 _SSH = ("sftp", "ssh")
-# fsspec's own classes for these hide failures. They are loaded on demand, as they need extras.
-_MENDED = {"ftp": "Ftp", **dict.fromkeys(_SSH, "Sftp"), **dict.fromkeys(_WEB, "Web")}
+# fsspec's classes for these hide failures. Ours are imported on demand, as they need extras.
+_OWN_CLASSES = {"ftp": "Ftp", **dict.fromkeys(_SSH, "Sftp"), **dict.fromkeys(_WEB, "Web")}
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "sftp": "sftp", "ssh": "sftp"}
 _EXTRAS |= dict.fromkeys(_WEB, "http")
 _SECRET = re.compile(r"://[^/@]*:[^/]*@|://[^?]*\?.*(signature|sig|token|key)=", re.IGNORECASE)
 
 
 def resolve(url: str) -> tuple[AbstractFileSystem, str]:
-    """Return the file system of `url` and the path inside it."""
+    """Open the file system that a URL names.
+
+    Parameters
+    ----------
+    url : str
+        A local path, or any URL that fsspec knows.
+
+    Returns
+    -------
+    fs : AbstractFileSystem
+        The file system.
+    path : str
+        The path inside it.
+
+    Raises
+    ------
+    TypicaError
+        If the URL holds a secret, its protocol is unknown or needs a missing package, or its
+        server cannot be reached.
+    """
     _refuse_secret(url)
     protocol = _protocol(url)
     if protocol in _LOCAL:
         # Not through url_to_fs, which would read "::" in a folder's name as a chain of protocols.
         local = LocalFileSystem(auto_mkdir=True)
         return local, str(local._strip_protocol(url))
-    with _understanding(url):
-        if protocol not in _MENDED:
+    with _explaining_protocol(url):
+        if protocol not in _OWN_CLASSES:
             return fsspec.url_to_fs(url, **options_for(url))
-        name = _MENDED[protocol]
+        name = _OWN_CLASSES[protocol]
         kind = getattr(import_module(f".filesystems.{name.lower()}", __package__), name)
         options = kind._get_kwargs_from_urls(url)
     try:
@@ -47,15 +66,16 @@ def resolve(url: str) -> tuple[AbstractFileSystem, str]:
         if protocol in _SSH:
             fs.revive()
     except Exception as error:  # each client has errors of its own
+        ssh = ", and that ssh knows the host" if protocol in _SSH else ""
         raise TypicaError(
-            f"Cannot connect to {url} ({explain(error)}): check the address and the credentials"
-            f"{', and that ssh knows the host' * (protocol in _SSH)}."
+            f"Cannot connect to {url} ({explain(error)}): "
+            f"check the address and the credentials{ssh}."
         ) from error
     return fs, kind._strip_protocol(url)
 
 
 @contextmanager
-def _understanding(url: str) -> Iterator[None]:
+def _explaining_protocol(url: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
@@ -67,7 +87,7 @@ def _understanding(url: str) -> Iterator[None]:
 
 
 def options_for(url: str) -> dict[str, Any]:
-    """The settings of a remote file system."""
+    """Return the options with which to open the remote file system of `url`."""
     # Listings never expire by default, so a long-lived worker would miss new files.
     options: dict[str, Any] = {"use_listings_cache": False}
     if url.startswith(("s3://", "s3a://")):
@@ -79,16 +99,33 @@ def options_for(url: str) -> dict[str, Any]:
 
 
 def is_local(fs: AbstractFileSystem) -> bool:
+    """Return whether a file system, from `resolve`, is this machine's own."""
     return isinstance(fs, LocalFileSystem)
 
 
 def serves_threads(fs: AbstractFileSystem) -> bool:
-    """Whether threads may share it. FTP and SFTP have one connection, and a disk gains nothing."""
+    """Return whether to use threads. FTP and SFTP have one connection, and disks gain nothing."""
     return fs.async_impl
 
 
 def absolute(url: str) -> str:
-    """Return `url` in a form that means the same in every process: local ones become full paths."""
+    """Return a URL in a form that means the same in every process.
+
+    Parameters
+    ----------
+    url : str
+        A local path or a URL.
+
+    Returns
+    -------
+    str
+        A full path if it is local, and otherwise the URL without a final slash.
+
+    Raises
+    ------
+    TypicaError
+        If the URL holds a password or token.
+    """
     _refuse_secret(url)
     return resolve(url)[1] if _protocol(url) in _LOCAL else url.rstrip("/")
 
@@ -99,9 +136,9 @@ def holds_arrays(url: str) -> bool:
     protocol = _protocol(url)
     if protocol is None or protocol in _LOCAL:
         return True
-    if protocol in _MENDED or "::" in protocol:
+    if protocol in _OWN_CLASSES or "::" in protocol:
         return False
-    with _understanding(url):
+    with _explaining_protocol(url):
         return fsspec.get_filesystem_class(protocol).async_impl
 
 
@@ -214,7 +251,7 @@ def explain(error: BaseException) -> str:
 
 
 def _protocol(url: str) -> str | None:
-    """For a chain of protocols, such as `zip::s3`, all of it."""
+    """Return a URL's protocol, all of a chain such as `zip::s3`, or None for a local path."""
     if url.startswith(("/", "file://", "local://")) or "://" not in url:
         return None
     links = re.sub(r"://\[[^]]*]", "://", url).split("::")  # An IPv6 address holds "::" too.

@@ -11,7 +11,18 @@ _WRONG = 12
 
 
 def write_digits(folder: Path) -> Path:
-    """Scikit-learn's 1,797 handwritten digits, with twelve labels changed for typica to find."""
+    """Save scikit-learn's 1,797 handwritten digits, with twelve labels changed for typica to find.
+
+    Parameters
+    ----------
+    folder : Path
+        Where to write. A file that is there already is kept.
+
+    Returns
+    -------
+    Path
+        The .npz file.
+    """
     from sklearn.datasets import load_digits
 
     pixels, digits = map(np.asarray, load_digits(return_X_y=True))

@@ -1,34 +1,58 @@
 """All the files of a source, with its archives opened as though they were folders."""
 
-import os
 import posixpath
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
 
 from ...errors import TypicaError
 from ..urls import is_local, resolve
-from . import archives
-from .entries import Diagnostics, Entry, Origin, mix, stamp_of, tabulate, to_frame, version_of
-from .folders import CLUTTER, CLUTTER_NAME, walk
+from .entries import (
+    IMAGE,
+    Diagnostics,
+    Entry,
+    Origin,
+    mix,
+    stamp_of,
+    tabulate,
+    to_frame,
+    version_of,
+)
+from .formats import Archive, archive_pattern, format_of, formats
+from .formats.folder import CLUTTER, CLUTTER_NAME, list_files
 from .layout import split_named
-from .parallel import Mapper, map_locally
-
-IMAGE = r"(?i)\.(?:jpe?g|jpe|jfif|mpo|a?png|webp|avif|bmp|tiff?|gif|p[bgpn]m|jp2|j2k|hei[cf]|hif)$"
+from .parallel import ARCHIVES_AT_ONCE, Mapper, map_locally, side_by_side
 
 
 def inventory(
     url: str, exclude: Sequence[str], diagnostics: Diagnostics, mapper: Mapper = map_locally
 ) -> pd.DataFrame:
-    """Return the entries of a folder or an archive, or the one entry of any other file."""
+    """List the files of a folder or an archive.
+
+    Parameters
+    ----------
+    url : str
+        The source's absolute URL. Any file other than an archive gives one entry, its own.
+    exclude : sequence of str
+        The URLs of folders to skip.
+    diagnostics : Diagnostics
+        Receives the counts of what was skipped.
+    mapper : Mapper, optional
+        Shares out the folders and the archives.
+
+    Returns
+    -------
+    DataFrame
+        A row for each file, with the columns of `Entry`.
+    """
     fs, root = resolve(url)
     info = fs.info(root)
     if info["type"] == "directory":
-        return to_frame(
-            _open_archives(walk(url, exclude, diagnostics, mapper), url, diagnostics, mapper)
-        )
+        files = list_files(url, exclude, diagnostics, mapper)
+        return to_frame(_open_archives(files, url, diagnostics, mapper))
     name = posixpath.basename(root)
     if info.get("mimetype") == "text/html":
         raise TypicaError(
@@ -37,35 +61,59 @@ def inventory(
     stamp = stamp_of(version_of(info))
     if is_local(fs):
         stamp = mix(stamp, int(info["created"] * 1e9))
-    if not re.search(archives.SUFFIX, name):
+    if not re.search(archive_pattern(), name):
         return to_frame(tabulate([Entry(name, Origin(url).pack(), info["size"], stamp)]))
-    return to_frame(_tidy(archives.index([(Origin(url), stamp)], mapper)[0], diagnostics))
+    return to_frame(_tidy(list_archives([(Origin(url), stamp)], mapper)[0], diagnostics))
+
+
+def list_archives(
+    archives: Sequence[tuple[Origin, int]], mapper: Mapper = map_locally
+) -> list[pa.Table]:
+    """Return the members of some archives of one source, each given as its origin and its stamp."""
+    signatures = {key: access for f in formats(Archive) for key, access in f.signatures.items()}
+
+    def identify(archive: tuple[Origin, int]) -> tuple[Origin, int]:
+        origin, stamp = archive
+        head = origin.head(max(map(len, signatures)))
+        access = signatures[max(filter(head.startswith, signatures), key=len)]
+        return replace(origin, access=access, version=origin.current_version()), stamp
+
+    known = list(side_by_side(identify, archives, archives[0][0].url, ARCHIVES_AT_ONCE))
+    members = {}
+    for format_ in formats(Archive):
+        own = [(origin, stamp) for origin, stamp in known if format_of(origin.access) is format_]
+        if own:
+            members.update(zip(own, format_.list_files(own, mapper), strict=True))
+    return [members[archive] for archive in known]
 
 
 def _open_archives(table: pa.Table, url: str, diagnostics: Diagnostics, mapper: Mapper) -> pa.Table:
     """Replace archives with their members, unless they look like backups of loose images."""
     names = table["name"].to_pandas()
-    found = names[names.str.contains(archives.SUFFIX) & (table["problem"].to_pandas() == "")]
+    found = names[names.str.contains(archive_pattern()) & (table["problem"].to_pandas() == "")]
     if found.empty:
         return table
     images = names[names.str.contains(IMAGE)]
+    # The folders that have loose images anywhere beneath them.
     folders = {""} if len(images) else set()
     for folder in images.str.replace(r"[^/]*$", "", regex=True).unique():
         folders.update(folder[: slash.start()] for slash in re.finditer("/", folder))
     splits = {(posixpath.dirname(f), split_named(posixpath.basename(f))) for f in folders}
     chosen: dict[str, int] = {}
+    suffix = archive_pattern()
     for row, name in found.sort_values().items():
-        mount = re.sub(archives.SUFFIX, "", name)
+        mount = re.sub(suffix, "", name)
         parent, stem = posixpath.split(mount)
-        new_split = split_named(stem) and (parent, split_named(stem)) not in splits
+        split = split_named(stem)
+        new_split = split is not None and (parent, split) not in splits
         if (parent not in folders or new_split) and mount not in chosen and "devkit" not in stem:
             chosen[mount] = int(str(row))
     # Data sets that torchvision downloads lie beside the archive that they came in.
     if not chosen or names.str.contains(r"(?:^|/)cifar-10[^/]*/").any():
         return table
     entries = table.take(list(chosen.values())).to_pylist()
-    files = [(Origin(url, file=os.fsdecode(entry["member"])), entry["stamp"]) for entry in entries]
-    indices = zip(archives.index(files, mapper), chosen, strict=True)
+    files = [(Origin.of_file(url, entry["member"]), entry["stamp"]) for entry in entries]
+    indices = zip(list_archives(files, mapper), chosen, strict=True)
     opened = [_mounted(_tidy(index, diagnostics), mount) for index, mount in indices]
     return pa.concat_tables([table.filter(~names.index.isin(chosen.values())), *opened])
 

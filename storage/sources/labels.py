@@ -1,19 +1,29 @@
-"""Joining a table of labels to the images, however the table spells their paths."""
+"""Labels that come from a table: one that the user names, or one of ImageNet's own.
 
+A table is joined to the images however it spells their paths. Labels that come from the names of
+folders are the subject of `layout`.
+"""
+
+import io
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
 from ...errors import TypicaError
 from ...phrases import listed
-from ..tables import read_table
+from ..tables import parse_table, read_table
 from ..urls import absolute, resolve
-from . import archives, imagenet
-from .entries import Diagnostics
-from .inventory import IMAGE, inventory
-from .layout import split_named
+from .entries import IMAGE, Diagnostics, Origin, to_frame
+from .formats import archive_pattern
+from .inventory import inventory, list_archives
+from .layout import split_named, storable
+from .reading import read_files
+
+_KAGGLE_TABLE = "LOC_val_solution.csv"
+_GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
+_VALIDATION_IMAGE = r"(?:^|/)ILSVRC2012_val_\d{8}\.[^/]*$"
 
 _ALIASES = {
     "path": (
@@ -24,7 +34,63 @@ _ALIASES = {
 }
 
 
-def label_by_table(
+def label_items(
+    items: pd.DataFrame,
+    files: pd.DataFrame,
+    given: str | None,
+    remembered: Mapping[str, str | None],
+    split: str | None,
+    diagnostics: Diagnostics,
+) -> pd.DataFrame:
+    """Label the items by the given table, or else each split by the table that a store remembers.
+
+    Parameters
+    ----------
+    items : DataFrame
+        The images, with `name`, `split` and `path`.
+    files : DataFrame
+        All the source's entries, among which ImageNet's own labels may lie.
+    given : str or None
+        The URL of the table that the user named.
+    remembered : mapping
+        The URL of each split's table, or None. It is empty if a table is given.
+    split : str or None
+        The split that is meant where a row fits images of several.
+    diagnostics : Diagnostics
+        Receives notes on rows without an image and images without a row.
+
+    Returns
+    -------
+    DataFrame
+        The items with a `label`, which may be missing in the splits that no table mentions.
+
+    Raises
+    ------
+    TypicaError
+        If a table cannot be read, names no image, or is ambiguous.
+    """
+    urls = sorted(set(filter(None, remembered.values())))
+    if not urls:
+        return _label_by_table(items, files, given, split, diagnostics)
+    diagnostics.notes.extend(
+        f"Took the labels from {url}, which the store remembers." for url in urls
+    )
+    try:
+        if len(set(remembered.values())) == 1:
+            return _label_by_table(items, files, urls[0], split, diagnostics)
+        parts = []
+        for name in items["split"].unique():
+            labelled = _label_by_table(items, files, remembered[storable(name)], name, diagnostics)
+            parts.append(labelled[labelled["split"] == name])
+        return pd.concat(parts)
+    except TypicaError as error:
+        raise TypicaError(
+            f"{error} The store remembers that table: --labels names another, "
+            "and --clear labels forgets it."
+        ) from error
+
+
+def _label_by_table(
     items: pd.DataFrame,
     files: pd.DataFrame,
     labels: str | None,
@@ -36,13 +102,13 @@ def label_by_table(
     if labels:
         where, table = labels, _read(labels)
     else:
-        flat = items["path"].str.contains(imagenet.VALIDATION_IMAGE)
+        flat = items["path"].str.contains(_VALIDATION_IMAGE)
         if not flat.any() or items["path"][flat].str.contains("/").any():
             return items
-        if (found := imagenet.validation_labels(files)) is None:
+        if (found := _imagenet_labels(files)) is None:
             diagnostics.notes.append(
                 "ImageNet's validation images are unlabelled: "
-                f"give --labels the devkit or {imagenet.KAGGLE_TABLE}."
+                f"give --labels the devkit or {_KAGGLE_TABLE}."
             )
             return items
         where, table = found
@@ -53,7 +119,9 @@ def label_by_table(
             f"Rows of {where} without a file: {len(unmatched):,} ({listed(unmatched)})."
         )
     label = given["label"].reindex(items.index)
-    if len(bare := items["name"][label.isna() & (covered := _in_splits(items, given))]):
+    covered = items["split"].isin(items["split"][given.index].unique())
+    bare = items["name"][label.isna() & covered]
+    if len(bare):
         diagnostics.notes.append(
             f"Images without a row in {where}, left unlabelled: {len(bare):,} ({listed(bare)})."
         )
@@ -64,19 +132,15 @@ def label_by_table(
     return items
 
 
-def _in_splits(items: pd.DataFrame, some: pd.DataFrame) -> pd.Series:
-    return items["split"].isin(items["split"][some.index].unique())
-
-
 def _read(url: str) -> pd.DataFrame:
     """Return `path`, `label` and `split` from a table, or from ImageNet's devkit."""
     fs, path = resolve(url)
     name = posixpath.basename(path)
-    if name == imagenet.GROUND_TRUTH and fs.exists(path):
+    if name == _GROUND_TRUTH and fs.exists(path):
         url = posixpath.dirname(absolute(url))
     elif not (fs.exists(path) and _is_imagenet(name, fs.isdir(path))):
         return read_table(url, ["path", "label"], ["split"], _ALIASES)
-    found = imagenet.validation_labels(inventory(absolute(url), (), Diagnostics()))
+    found = _imagenet_labels(inventory(absolute(url), (), Diagnostics()))
     if found is None:
         raise TypicaError(
             f"{url} is not ImageNet's devkit: give --labels a CSV, TSV or Parquet file instead."
@@ -85,7 +149,7 @@ def _read(url: str) -> pd.DataFrame:
 
 
 def _is_imagenet(name: str, is_folder: bool) -> bool:
-    return is_folder or name == imagenet.KAGGLE_TABLE or bool(re.search(archives.SUFFIX, name))
+    return is_folder or name == _KAGGLE_TABLE or bool(re.search(archive_pattern(), name))
 
 
 def _join(
@@ -125,18 +189,20 @@ def _join(
             f"images: {listed(items['path'])}): give paths relative to the source."
         )
     pairs = pd.concat(matches, ignore_index=True)
-    _refuse_doubt(pairs, items, where)
+    _require_one_to_one(pairs, items, where)
     unmatched = table["path"][~table.index.isin(pairs["line"])].tolist()
     return pairs.drop_duplicates("item").set_index("item")[["label", "split"]], unmatched
 
 
 def _tidy(paths: pd.Series) -> pd.Series:
-    """macOS and spreadsheets disagree on how an accented letter is composed."""
+    """Normalise paths, as macOS and spreadsheets compose an accented letter differently."""
     odd = ~paths.str.isascii()
     return paths.mask(odd, paths[odd].str.normalize("NFC").str.replace("\xa0", " "))
 
 
 def _spellings(items: pd.DataFrame) -> Iterator[pd.Series]:
+    """Yield the ways in which a table may name the items, the most exact first."""
+
     def forms() -> Iterator[pd.Series]:
         yield _tidy(items["name"])
         yield (path := _tidy(items["path"]))
@@ -147,11 +213,12 @@ def _spellings(items: pd.DataFrame) -> Iterator[pd.Series]:
     yield from (form.str.replace(IMAGE, "", regex=True) for form in forms())
 
 
-def _refuse_doubt(pairs: pd.DataFrame, items: pd.DataFrame, where: str) -> None:
+def _require_one_to_one(pairs: pd.DataFrame, items: pd.DataFrame, where: str) -> None:
+    """Refuse a row that fits several images, and rows that disagree on one image."""
     if len(vague := pairs[pairs.duplicated("line", keep=False)]):
         line, key = vague.iloc[0][["line", "key"]]
         files = items.loc[vague["item"][vague["line"] == line]]
-        names = files["name"].where(files["name"].duplicated(keep=False).eq(False), files["split"])
+        names = files["name"].mask(files["name"].duplicated(keep=False), files["split"])
         raise TypicaError(
             f"{key!r} on line {line} of {where} fits several images ({listed(names)}): "
             "give whole paths, a 'split' column or --split."
@@ -163,3 +230,51 @@ def _refuse_doubt(pairs: pd.DataFrame, items: pd.DataFrame, where: str) -> None:
             f"Lines {first['line']} and {second['line']} of {where} disagree on {first['key']!r} "
             f"({first['label']!r} and {second['label']!r}): keep one row for each image."
         )
+
+
+def _imagenet_labels(files: pd.DataFrame) -> tuple[str, pd.DataFrame] | None:
+    """Find Kaggle's table or the devkit among some files. Return its name and its labels."""
+    names = files["name"]
+    if (table := files[_called(names, _KAGGLE_TABLE)][:1]).size:
+        ((name, data),) = read_files(table).items()
+        return name, _kaggle_labels(data, name)
+    if (truth := names[_called(names, _GROUND_TRUTH)]).size:
+        name = truth.iloc[0]
+        meta = posixpath.join(posixpath.dirname(name), "meta.mat")
+        contents = read_files(files[names.isin([name, meta])])
+        return name, _devkit_labels(contents[name], contents.get(meta, b""), name)
+    packed = names.str.contains("devkit_t12") & names.str.contains(archive_pattern())
+    if (devkit := files[packed & (files["member"] != b"")]).size:
+        entry = devkit.iloc[0]
+        origin = Origin.of_file(Origin.unpack(entry["origin"]).url, entry["member"])
+        return _imagenet_labels(to_frame(list_archives([(origin, int(entry["stamp"]))])[0]))
+    return None
+
+
+def _kaggle_labels(data: bytes, where: str) -> pd.DataFrame:
+    """Each row lists an image's boxes, every one led by the same WordNet id."""
+    table = parse_table(data, where, ["ImageId", "PredictionString"])
+    ids = table["PredictionString"].str.replace(r"\s.*", "", regex=True)
+    return pd.DataFrame({"path": table["ImageId"], "label": ids, "split": ""})
+
+
+def _called(names: pd.Series, name: str) -> pd.Series:
+    return (names == name) | names.str.endswith(f"/{name}")
+
+
+def _devkit_labels(truth: bytes, meta: bytes, where: str) -> pd.DataFrame:
+    """Line n holds image n's class in the devkit's own numbering, which no model uses."""
+    from scipy.io import loadmat
+
+    try:
+        synsets = loadmat(io.BytesIO(meta), squeeze_me=True)["synsets"]
+        ids = {int(synset["ILSVRC2012_ID"]): str(synset["WNID"]) for synset in synsets}
+        labels = [ids[int(number)] for number in truth.split()]
+    except Exception as error:  # SciPy has several of its own for a missing or damaged file.
+        raise TypicaError(
+            f"{where} needs a matching meta.mat beside it to turn its numbers into classes: "
+            "give the whole devkit, ILSVRC2012_devkit_t12."
+        ) from error
+    lines = range(1, len(labels) + 1)
+    paths = [f"ILSVRC2012_val_{line:08d}" for line in lines]
+    return pd.DataFrame({"path": paths, "label": labels, "split": ""}, index=lines)

@@ -12,8 +12,8 @@ from ...phrases import listed
 from ..store.commits import RESERVED
 from .entries import Diagnostics
 
+#: A folder, as the names that lead to it.
 Folder = tuple[str, ...]
-
 
 _SPLIT = re.compile(
     r"(?P<prefix>.*[-_ ])?(?P<split>train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev"
@@ -41,7 +41,88 @@ def storable(split: str) -> str:
     return f"{name}_" if name in RESERVED else name
 
 
-def wrapping(folders: Collection[Folder]) -> Folder:
+def place_images(
+    images: pd.DataFrame, beside_dataset: bool, diagnostics: Diagnostics
+) -> pd.DataFrame:
+    """Give each image its `split`, and its `path` from that split's root.
+
+    Parameters
+    ----------
+    images : DataFrame
+        The entries of image files.
+    beside_dataset : bool
+        Whether the source also has splits in a data set's files. Its top folders are then splits.
+    diagnostics : Diagnostics
+        Receives notes on the layout, and the count of images outside the splits.
+
+    Returns
+    -------
+    DataFrame
+        The images inside the splits. `split` is empty if the source has none.
+    """
+    codes, folders = _folders(images["name"])
+    outer = () if beside_dataset else _wrapping(set(folders))
+    if outer:
+        diagnostics.notes.append(f"The collection starts at {'/'.join(outer)!r}.")
+    folders = [folder[len(outer) :] for folder in folders]
+    if not (beside_dataset or _has_splits(set(folders))):
+        return _rooted(images, "", outer)
+    tops = np.array([folder[0] if folder else "" for folder in folders], dtype=object)
+    diagnostics.ignore("images outside the splits' folders", (tops == "")[codes].sum())
+    parts = []
+    for top, split in split_names(sorted(set(tops) - {""})).items():
+        if not split_named(top):
+            diagnostics.notes.append(f"Took {top!r} for a split, like the folders beside it.")
+        root = (*outer, top, *_padding({f[1:] for f in folders if f[:1] == (top,)}, top))
+        parts.append(_rooted(images[(tops == top)[codes]], split, root))
+    return pd.concat(parts) if parts else _rooted(images[:0], "", ())
+
+
+def label_by_folders(
+    items: pd.DataFrame, source: str, diagnostics: Diagnostics
+) -> tuple[pd.DataFrame, dict[str, list[str]] | None]:
+    """Label the splits that have no labels yet by the names of their folders.
+
+    Parameters
+    ----------
+    items : DataFrame
+        The images, with `split`, `path` and a `label` that may be missing.
+    source : str
+        The source's name, for messages.
+    diagnostics : Diagnostics
+        Receives notes on the layout.
+
+    Returns
+    -------
+    items : DataFrame
+        The images, each with a label, which is empty outside the class folders.
+    groups : dict or None
+        Each class's groups, if the folders form a group/class tree.
+
+    Raises
+    ------
+    TypicaError
+        If the folders leave the classes unclear.
+    """
+    groups: dict[str, list[str]] = {}
+    parts = []
+    for split, part in items.groupby("split", observed=True):
+        if part["label"].isna().all():
+            codes, folders = _folders(part["path"])
+            where = source if len(part) == len(items) else f"the split {split!r}"
+            classes, tree = _read_classes(set(folders), where, diagnostics.notes)
+            groups = tree | groups
+            part = part.assign(label=pd.Categorical([classes[f] for f in folders])[codes])
+            stray = (part["label"] == "").sum()
+            if 0 < stray < len(part):
+                diagnostics.notes.append(
+                    f"Images outside the class folders of {where} are unlabelled: {stray:,}."
+                )
+        parts.append(part)
+    return pd.concat(parts), groups or None
+
+
+def _wrapping(folders: Collection[Folder]) -> Folder:
     """Return the folders that only wrap all the rest, as `photos/` does in `photos/cat/1.jpg`."""
     first = next(iter(folders))
     for depth, name in enumerate(first):
@@ -50,25 +131,25 @@ def wrapping(folders: Collection[Folder]) -> Folder:
         if split_named(name) and not _holds_splits(folders, depth + 1):
             return first[:depth]
         if any(len(folder) == depth + 1 for folder in folders):
-            # Images directly inside: a collection's only class, unless splits lie beside them.
-            return first[: depth + _holds_splits(folders, depth + 1)]
+            # A folder that holds images is the only class, unless splits lie beside them.
+            return first[: depth + 1] if _holds_splits(folders, depth + 1) else first[:depth]
     return first
 
 
-def padding(folders: Collection[Folder], split: str) -> Folder:
+def _padding(folders: Collection[Folder], split: str) -> Folder:
     """Return the wrapping inside a split's folder. A lone folder of another name is a class."""
     for name in (split, "images"):
         if all(folder[:1] == (name,) for folder in folders):
-            return (name, *padding({folder[1:] for folder in folders}, split))
+            return (name, *_padding({folder[1:] for folder in folders}, split))
     return ()
 
 
 def _holds_splits(folders: Collection[Folder], depth: int) -> bool:
     inner = [folder[depth:] for folder in folders]
-    return has_splits(inner) and len({folder[:1] for folder in inner if folder}) > 1
+    return _has_splits(inner) and len({folder[:1] for folder in inner if folder}) > 1
 
 
-def has_splits(folders: Collection[Folder]) -> bool:
+def _has_splits(folders: Collection[Folder]) -> bool:
     """Tell a folder of splits from a folder of classes, one of which may be called `train`."""
     tops = {folder[0] for folder in folders if folder}
     named = {top: match for top in tops if (match := _SPLIT.fullmatch(top))}
@@ -81,7 +162,7 @@ def has_splits(folders: Collection[Folder]) -> bool:
     return any((top,) not in folders and not named[top]["prefix"] for top in with_classes)
 
 
-def read_classes(
+def _read_classes(
     folders: Collection[Folder], where: str, notes: list[str]
 ) -> tuple[dict[Folder, str], dict[str, list[str]]]:
     """Return the class of each folder of one split, and the classes' groups if it is a tree."""
@@ -117,49 +198,6 @@ def read_classes(
     )
     groups = {name: [top] for top in bare for name in sorted(inside[top])}
     return {folder: folder[1] if folder else "" for folder in folders}, groups
-
-
-def place_images(
-    images: pd.DataFrame, beside_arrays: bool, diagnostics: Diagnostics
-) -> pd.DataFrame:
-    """Give each image its `split`, and its `path` from that split's root."""
-    codes, folders = _folders(images["name"])
-    outer = () if beside_arrays else wrapping(set(folders))
-    if outer:
-        diagnostics.notes.append(f"The collection starts at {'/'.join(outer)!r}.")
-    folders = [folder[len(outer) :] for folder in folders]
-    if not (beside_arrays or has_splits(set(folders))):
-        return _rooted(images, "", outer)
-    tops = np.array([folder[0] if folder else "" for folder in folders], dtype=object)
-    diagnostics.ignore("images outside the splits' folders", (tops == "")[codes].sum())
-    parts = []
-    for top, split in split_names(sorted(set(tops) - {""})).items():
-        if not split_named(top):
-            diagnostics.notes.append(f"Took {top!r} for a split, like the folders beside it.")
-        root = (*outer, top, *padding({f[1:] for f in folders if f[:1] == (top,)}, top))
-        parts.append(_rooted(images[(tops == top)[codes]], split, root))
-    return pd.concat(parts) if parts else _rooted(images[:0], "", ())
-
-
-def label_by_folders(
-    items: pd.DataFrame, source: str, diagnostics: Diagnostics
-) -> tuple[pd.DataFrame, dict[str, list[str]] | None]:
-    """Label the splits that have no labels yet by their folders; return the groups, if any."""
-    groups: dict[str, list[str]] = {}
-    parts = []
-    for split, part in items.groupby("split", observed=True):
-        if part["label"].isna().all():
-            codes, folders = _folders(part["path"])
-            where = source if len(part) == len(items) else f"the split {split!r}"
-            classes, tree = read_classes(set(folders), where, diagnostics.notes)
-            groups = tree | groups
-            part = part.assign(label=pd.Categorical([classes[f] for f in folders])[codes])
-            if 0 < (stray := (part["label"] == "").sum()) < len(part):
-                diagnostics.notes.append(
-                    f"Images outside the class folders of {where} are unlabelled: {stray:,}."
-                )
-        parts.append(part)
-    return pd.concat(parts), groups or None
 
 
 def _folders(paths: pd.Series) -> tuple[np.ndarray, list[Folder]]:

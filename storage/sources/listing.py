@@ -1,6 +1,5 @@
 """From a user's URL to a table of images with their splits and labels."""
 
-import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,13 +11,11 @@ from ...errors import Failure, TypicaError
 from ...phrases import listed
 from ..store.commits import TRAIN
 from ..urls import absolute, resolve
-from . import archives, layout
-from .datasets import list_dataset
-from .entries import MAX_FILE_BYTES, Diagnostics, Origin
-from .inventory import IMAGE, inventory
-from .labels import label_by_table
-from .layout import label_by_folders, place_images
-from .npz import list_npz
+from . import layout
+from .entries import IMAGE, MAX_FILE_BYTES, Diagnostics, Origin, is_loose
+from .formats import Dataset, Source, archive_pattern, formats
+from .inventory import inventory
+from .labels import label_items
 from .parallel import Mapper, map_locally
 
 _COLUMNS = ["split", "path", "label", "stamp", "sequence", "origin", "member", "offset", "size"]
@@ -28,12 +25,26 @@ _COLUMNS = ["split", "path", "label", "stamp", "sequence", "origin", "member", "
 class Listing:
     """A collection as it is now, found without reading any image.
 
-    `items` has a row for each image: `split`, `path` (unique within the split), `label` (empty if
-    none), `stamp` (changes whenever the content may have), `sequence` (its position in an array or
-    compressed stream, else -1), and the columns by which `read_items` finds it.
-
-    `tables` names the label table that is in force for each split, if any. `places` gives the split
-    and path of each of the `failures` that is an image.
+    Attributes
+    ----------
+    items : DataFrame
+        A row for each image, with `split`, `path` (unique within the split), `label` (empty if
+        none), `stamp` (changes whenever the content may have), `sequence` (its position in an array
+        or a compressed stream, else -1), and the columns by which `read_items` finds it.
+    kind : {"images", "features"}
+        What the rows hold.
+    ignored : dict
+        How many files were passed over, for each reason.
+    failures : list of Failure
+        The files that cannot be used, such as empty ones.
+    notes : list of str
+        Sentences on how the source was understood.
+    groups : dict or None
+        Each class's groups, if the folders form a group/class tree.
+    tables : dict
+        For each split, the URL of the label table that is in force, or None.
+    places : dict
+        The split and path of each of the `failures` that is an image.
     """
 
     items: pd.DataFrame
@@ -56,42 +67,68 @@ def list_collection(
     exclude: Sequence[str] = (),
     mapper: Mapper = map_locally,
 ) -> Listing:
-    """List the images of a folder, archive or .npz file.
+    """List the images of a source, with their splits and labels.
 
-    `split` picks one split of a source that has several, or names a source that has none.
-    `labels` is a table of paths and classes, or ImageNet's devkit. `exclude` holds URLs to skip.
-    `mapper` shares out the folders and tars.
+    Parameters
+    ----------
+    source : str
+        The path or URL of a folder, an archive or a data set's file.
+    split : str, optional
+        Picks one split of a source that has several, or names a source that has none.
+    labels : str, optional
+        A table of paths and classes, or ImageNet's devkit.
+    names : sequence of str, optional
+        The splits that a store remembers from this source. They stand in for `split`.
+    tables : mapping, optional
+        The label table that a store remembers for each split. They stand in for `labels`.
+    exclude : sequence of str, optional
+        The URLs of folders to skip.
+    mapper : Mapper, optional
+        Shares out the work. By default, this process does all of it.
 
-    `names` and `tables` are what a store remembers, and stand in for `split` and `labels`: the
-    splits that this source has given, and each split's label table.
+    Returns
+    -------
+    Listing
+        The images, and what the user should be told about the other files.
+
+    Raises
+    ------
+    TypicaError
+        If the source cannot be listed whole, holds no images, or leaves its classes unclear.
     """
     url, diagnostics = absolute(source), Diagnostics()
     try:
         files = inventory(url, exclude, diagnostics, mapper)
-        items = _find_items(files, url, diagnostics)
+        items = _find_items(files, url, diagnostics, mapper)
     except TypicaError:
         raise
     except Exception as error:
         raise _listing_error(source, error) from error
     found = [layout.storable(name) if name else "" for name in items["split"].unique()]
     own_name = (split or _own_name(names, source)) if found == [""] else ""
-    wanted = [name] if (name := split or own_name) else found
+    chosen = split or own_name
+    wanted = [chosen] if chosen else found
     in_force = {} if labels else _tables_in_force(wanted, tables or {})
-    items = _label(items, files, labels, in_force, split, diagnostics)
+    items = label_items(items, files, labels, in_force, split, diagnostics)
     del files
     items = _choose_split(items, split, own_name, source)
     shared = labels or in_force.get(own_name)
     used_tables = {str(name): shared or in_force.get(name) for name in items["split"].unique()}
-    items, groups = label_by_folders(items, source, diagnostics)
+    items, groups = layout.label_by_folders(items, source, diagnostics)
     items, places = _without_failures(items, source, diagnostics)
     kind = _kind(items, source)
+    items = _sorted(items)
+    ignored, notes = dict(diagnostics.ignored), list(dict.fromkeys(diagnostics.notes))
+    return Listing(items, kind, ignored, diagnostics.failures, notes, groups, used_tables, places)
+
+
+def _sorted(items: pd.DataFrame) -> pd.DataFrame:
+    """Return a listing's columns, with the rows in the order that is cheapest to read."""
     items = items.astype(dict.fromkeys(["split", "label", "origin"], "category"))
     for column in ("split", "label", "origin"):
         used = items[column].cat.remove_unused_categories()
         items[column] = used.cat.reorder_categories(sorted(used.cat.categories))
-    items = items[_COLUMNS].sort_values(["split", "origin", "sequence", "path"], ignore_index=True)
-    ignored, notes = dict(diagnostics.ignored), list(dict.fromkeys(diagnostics.notes))
-    return Listing(items, kind, ignored, diagnostics.failures, notes, groups, used_tables, places)
+    return items[_COLUMNS].sort_values(["split", "origin", "sequence", "path"], ignore_index=True)
 
 
 def _own_name(names: Sequence[str], source: str) -> str:
@@ -112,38 +149,6 @@ def _tables_in_force(
     return {split: remembered.get(split, shared) for split in splits}
 
 
-def _label(
-    items: pd.DataFrame,
-    files: pd.DataFrame,
-    given: str | None,
-    remembered: Mapping[str, str | None],
-    split: str | None,
-    diagnostics: Diagnostics,
-) -> pd.DataFrame:
-    """Label the items by the `given` table, or else each split by its `remembered` one."""
-    urls = sorted(set(filter(None, remembered.values())))
-    if not urls:
-        return label_by_table(items, files, given, split, diagnostics)
-    diagnostics.notes.extend(
-        f"Took the labels from {url}, which the store remembers." for url in urls
-    )
-    try:
-        if len(set(remembered.values())) == 1:
-            return label_by_table(items, files, urls[0], split, diagnostics)
-        parts = []
-        for name in items["split"].unique():
-            labelled = label_by_table(
-                items, files, remembered[layout.storable(name)], name, diagnostics
-            )
-            parts.append(labelled[labelled["split"] == name])
-        return pd.concat(parts)
-    except TypicaError as error:
-        raise TypicaError(
-            f"{error} The store remembers that table: --labels names another, "
-            "and --clear labels forgets it."
-        ) from error
-
-
 def _listing_error(source: str, error: Exception) -> Exception:
     if isinstance(error, FileNotFoundError):
         return TypicaError(f"The source {source} does not exist: check the path, and its mount.")
@@ -156,50 +161,54 @@ def _listing_error(source: str, error: Exception) -> Exception:
     return error
 
 
-def _find_items(files: pd.DataFrame, url: str, diagnostics: Diagnostics) -> pd.DataFrame:
-    """Return images and array rows. `split` is empty if there are none; `label` only for rows."""
-    names = files["name"]
-    is_image = names.str.contains(IMAGE) & ~_caltech_extras(names, url)
-    loose = files["origin"] == Origin(url).pack()
-    is_npz = names.str.contains(r"(?i)^[^/]*\.npz$") & loose & (files["problem"] == "")
-    if is_image.any():
-        is_npz &= names.isin([n for n in names[is_npz] if layout.split_named(n[:-4])])
-    elif not is_npz.any() and (dataset := list_dataset(files, url)) is not None:
-        return dataset.assign(path=dataset["name"])
-    rest = files[~is_image & ~is_npz]
-    broken = rest[rest["problem"] != ""]  # perhaps the link to a class's folder
-    diagnostics.failures += map(Failure, broken["name"], broken["problem"])
-    packed = rest["name"][rest["problem"] == ""].str.contains(archives.SUFFIX)
-    diagnostics.ignore("archives beside or inside the images' folders", packed.sum())
-    diagnostics.ignore("files that are not images", (~packed).sum())
+def _find_items(
+    files: pd.DataFrame, url: str, diagnostics: Diagnostics, mapper: Mapper
+) -> pd.DataFrame:
+    """Return the image files and a data set's rows. Only the rows have a `label` so far."""
+    dataset, claimed = _find_dataset(files, url)
+    is_image = files["name"].str.contains(IMAGE) & ~claimed & ~_caltech_extras(files["name"], url)
+    _count_other_files(files[~is_image & ~claimed], diagnostics)
+    images = files[is_image]
+    # An entry has no `member` if it is the source itself.
     if (
         len(files) == 1
-        and (is_image & loose & (files["member"] == b"") & (files["size"] > 0)).all()
+        and (is_loose(images, url) & (images["member"] == b"") & (images["size"] > 0)).any()
     ):
         raise TypicaError(f"The source {url} is one image: name a folder, archive or .npz file.")
-    parts = (
-        [place_images(files[is_image], bool(is_npz.any()), diagnostics)] if is_image.any() else []
-    )
-    stems = layout.split_names(name[:-4] for name in names[is_npz])
-    for name, member in zip(names[is_npz], files["member"][is_npz], strict=True):
-        alone = len(stems) == 1 and not (member and layout.split_named(name[:-4]))
-        split = "" if alone else stems[name[:-4]]
-        if is_image.any() and (parts[0]["split"] == split).any():
-            diagnostics.ignore(".npz files beside a folder of the same split")
-            continue
-        rows = list_npz(Origin(url, file=os.fsdecode(member)))
-        parts.append(
-            rows.assign(split=pd.Categorical([split]).repeat(len(rows)), path=rows["name"])
-        )
+    parts, splits = [], set()
+    if len(images):
+        parts.append(layout.place_images(images, dataset is not None, diagnostics))
+        splits = set(parts[0]["split"].unique())
+    if dataset:
+        source = Source(url, files[claimed], splits, diagnostics, mapper)
+        parts += [rows.assign(path=rows["name"]) for rows in dataset.list_items(source)]
     if not sum(map(len, parts)):
         raise _empty_error(url, diagnostics)
-    return _numbered_twins(pd.concat(parts, ignore_index=True), diagnostics)
+    return _with_unique_paths(pd.concat(parts, ignore_index=True), diagnostics)
+
+
+def _find_dataset(files: pd.DataFrame, url: str) -> tuple[Dataset | None, pd.Series]:
+    """Return the first format that claims some of the files, if any does, and which files."""
+    for dataset in formats(Dataset):
+        claimed = dataset.claim(files, url)
+        if claimed.any():
+            return dataset, claimed
+    return None, pd.Series(False, files.index)
+
+
+def _count_other_files(files: pd.DataFrame, diagnostics: Diagnostics) -> None:
+    broken = files[files["problem"] != ""]  # perhaps the link to a class's folder
+    diagnostics.failures += map(Failure, broken["name"], broken["problem"])
+    packed = files["name"][files["problem"] == ""].str.contains(archive_pattern())
+    diagnostics.ignore("archives beside or inside the images' folders", packed.sum())
+    diagnostics.ignore("files that are not images", (~packed).sum())
 
 
 def _caltech_extras(names: pd.Series, url: str) -> pd.Series:
     """Caltech-256 ships with a stray folder of photographs, which torchvision leaves out too."""
     root = "256_ObjectCategories"
-    return names.str.contains(f"{'^' if url.endswith(root) else f'{root}/'}[^/]+/greg/")
+    start = "^" if url.endswith(root) else f"{root}/"
+    return names.str.contains(f"{start}[^/]+/greg/")
 
 
 def _empty_error(url: str, diagnostics: Diagnostics) -> TypicaError:
@@ -207,13 +216,15 @@ def _empty_error(url: str, diagnostics: Diagnostics) -> TypicaError:
     if fs.isdir(root) and fs.exists(posixpath.join(root, "zarr.json")):
         return TypicaError(f"The source {url} is a store: name the collection of images instead.")
     seen = ", ".join(f"{reason}: {count:,}" for reason, count in diagnostics.ignored.items())
+    detail = f" ({seen})" if seen else ""
     return TypicaError(
-        f"The source {url} holds no images{f' ({seen})' if seen else ''}: "
+        f"The source {url} holds no images{detail}: "
         "name a folder or archive of images or a .npz file, and check that it is mounted."
     )
 
 
-def _numbered_twins(items: pd.DataFrame, diagnostics: Diagnostics) -> pd.DataFrame:
+def _with_unique_paths(items: pd.DataFrame, diagnostics: Diagnostics) -> pd.DataFrame:
+    """Make paths unique within each split, by adding the row's number to those that repeat."""
     twins = items.duplicated(["split", "path"], keep=False)
     if twins.any():
         names = items["path"][twins]
@@ -265,8 +276,7 @@ def _without_failures(
 
 
 def _kind(items: pd.DataFrame, source: str) -> Literal["images", "features"]:
-    origins = [Origin.unpack(packed) for packed in items["origin"].unique()]
-    widths = {origin.shape[0] if origin.array == "features" else 0 for origin in origins}
+    widths = {Origin.unpack(packed).features for packed in items["origin"].unique()}
     if len(widths) > 1:
         kinds = " and ".join(f"{n} features" if n else "images" for n in sorted(widths))
         raise TypicaError(f"The splits of {source} hold {kinds}: give all of them the same.")

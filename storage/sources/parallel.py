@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 
 from ..urls import REQUESTS, resolve, serves_threads
 
+#: How many archives one process lists at once. Each may hold a block of several megabytes.
+ARCHIVES_AT_ONCE = 16
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -16,14 +19,27 @@ Mapper = Callable[[Callable[[Sequence[Any]], Any], Sequence[Any]], Iterable[Any]
 def map_locally(
     function: Callable[[Sequence[Item]], Result], items: Sequence[Item]
 ) -> list[Result]:
-    """The `Mapper` of a process that works alone."""
+    """Call a function on all the items at once: the `Mapper` of a process that works alone.
+
+    Parameters
+    ----------
+    function : callable
+        Takes a sequence of items.
+    items : sequence
+        The items.
+
+    Returns
+    -------
+    list
+        The function's one result.
+    """
     return [function(items)]
 
 
 def side_by_side(
     function: Callable[[Item], Result], items: Sequence[Item], url: str, most: int = REQUESTS
 ) -> Iterator[Result]:
-    """`map`, in threads if the file system of `url` serves them."""
+    """Do as `map`, in up to `most` threads if the file system of `url` can serve them."""
     if not serves_threads(resolve(url)[0]):
         yield from map(function, items)
         return

@@ -1,61 +1,47 @@
 """Fetching listed images on a worker: in order, in bounded memory, and ahead of their use."""
 
-import os
-import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
-from fsspec import AbstractFileSystem
+from tenacity import Retrying, stop_after_attempt, wait_chain, wait_fixed
 
 from ...errors import Failure, TypicaError
 from ...phrases import listed
 from ..urls import REQUESTS, explain, serves_threads
-from . import outages
-from .entries import MAX_FILE_BYTES, Origin, join, read_bytes
-from .npz import load_by_columns, parse_row
-from .streams import DAMAGE, STREAMED, read_forward
-from .zips import unzip
+from .entries import MAX_FILE_BYTES, Origin, join
+from .formats import Format, format_of
+from .ranges import DAMAGE, GONE, WITHHELD, Content, Item, Place
 
 T = TypeVar("T")
-Content = bytes | np.ndarray | Failure
 
 PAUSES = (0.2, 1.0)  # seconds before each further attempt
-_GONE, _WITHHELD = "the file is no longer there", "cannot be read"
 _AHEAD_BYTES = 64 * 2**20
 _REQUEST_BYTES = 4 * 2**20
 _GAP_BYTES = 64 * 2**10  # reading this much in vain is cheaper than another request
-
-
-class _Item(NamedTuple):
-    path: str
-    member: bytes
-    offset: int
-    size: int
-
-
-@dataclass
-class _Place:
-    """An origin and its file system, which is replaced when its connection may have dropped."""
-
-    origin: Origin
-    fs: AbstractFileSystem
-    path: str
 
 
 @dataclass
 class _Request:
     """One read: a loose file, or a range that covers neighbours in an archive or array."""
 
-    place: _Place
+    place: Place
+    format: Format
+    items: list[Item]
     start: int
     stop: int
-    items: list[_Item] = field(default_factory=list)
+
+    def has_room_for(self, item: Item) -> bool:
+        return (
+            self.format.batched
+            and self.start <= item.offset <= self.stop + _GAP_BYTES
+            and item.offset + item.size - self.start <= _REQUEST_BYTES
+        )
 
 
 def read_items(items: pd.DataFrame) -> Iterator[Content]:
@@ -79,41 +65,39 @@ def read_items(items: pd.DataFrame) -> Iterator[Content]:
         If the source cannot be reached, or an archive or array is damaged or has changed. This
         is checked again after the last row, so trust the values only once they are exhausted.
     """
-    places: dict[str, _Place] = {}
-    ahead: deque[tuple[_Request, Future[bytes | Failure]]] = deque()
-    fetch = partial(_fetch, unchanged=cache(outages.require_unchanged))
+    places: dict[str, Place] = {}
+    ahead: deque[tuple[int, Future[Iterable[Content]]]] = deque()  # each with its size in bytes
+    fetch = partial(_fetch, require_unchanged=cache(Origin.require_unchanged))
 
-    def oldest() -> Iterator[Content]:
-        request, future = ahead.popleft()
-        return _contents(request, future.result())
+    def oldest() -> Iterable[Content]:
+        _, future = ahead.popleft()
+        return future.result()
 
     pool = ThreadPoolExecutor(REQUESTS, thread_name_prefix="typica-read")
     try:
         for request in _requests(items, places):
-            in_order = request.place.origin.access not in ("folder", "range", "zip")
-            direct = in_order or not serves_threads(request.place.fs)
-            while ahead and (
-                direct
-                or len(ahead) >= 2 * REQUESTS
-                or sum(sent.stop - sent.start for sent, _ in ahead) > _AHEAD_BYTES
-            ):
-                yield from oldest()
-            if direct:
-                yield from _contents(request, fetch(request))
+            place = request.place
+            if serves_threads(place.fs) and place.origin.access in request.format.random_access:
+                while len(ahead) >= 2 * REQUESTS or sum(size for size, _ in ahead) > _AHEAD_BYTES:
+                    yield from oldest()
+                ahead.append((request.stop - request.start, pool.submit(fetch, request)))
             else:
-                ahead.append((request, pool.submit(fetch, request)))
+                while ahead:
+                    yield from oldest()
+                yield from fetch(request)
         while ahead:
             yield from oldest()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     for place in places.values():
-        _insisting(place.origin, partial(outages.require_unchanged, place.origin))
+        _with_retries(place.origin, place.origin.require_unchanged)
 
 
 def read_files(files: pd.DataFrame) -> dict[str, bytes]:
     """Return the content of a few of a source's files, by name."""
     files, contents = files.sort_values("sequence"), {}
-    if (large := files["name"][files["size"] > MAX_FILE_BYTES]).size:
+    large = files["name"][files["size"] > MAX_FILE_BYTES]
+    if len(large):
         raise _too_large(listed(large))
     for name, data in zip(files["name"], read_items(files.assign(path=files["name"])), strict=True):
         if isinstance(data, Failure):
@@ -124,32 +108,44 @@ def read_files(files: pd.DataFrame) -> dict[str, bytes]:
     return contents
 
 
+def is_refusal(reason: str) -> bool:
+    """Tell whether an image failed because the source withheld it, and not by its content.
+
+    Parameters
+    ----------
+    reason : str
+        The reason of a Failure.
+
+    Returns
+    -------
+    bool
+        True if the file was gone or could not be read.
+    """
+    return reason.startswith((GONE, WITHHELD))
+
+
 def _too_large(name: str) -> TypicaError:
     return TypicaError(f"{name} is too large for a file of that name: replace it.")
 
 
-def _requests(items: pd.DataFrame, places: dict[str, _Place]) -> Iterator[_Request]:
+def _requests(items: pd.DataFrame, places: dict[str, Place]) -> Iterator[_Request]:
     """Group rows into reads, and note each origin in `places`."""
     locate = cache(lambda url: Origin(url).locate())  # One connection serves all of a source.
     request = None
     for packed, *fields in _rows(items):
         if packed not in places:
             origin = Origin.unpack(packed)
-            fs, root = _insisting(origin, partial(locate, origin.url))
-            places[packed] = _Place(origin, fs, join(root, origin.file))
-        item, place = _Item(*fields), places[packed]
-        if not (
-            request
-            and request.place is place
-            and place.origin.access != "folder"
-            and request.start <= item.offset <= request.stop + _GAP_BYTES
-            and item.offset + item.size - request.start <= _REQUEST_BYTES
-        ):
-            if request:
-                yield request
-            request = _Request(place, item.offset, item.offset)
-        request.items.append(item)
-        request.stop = max(request.stop, item.offset + item.size)
+            fs, root = _with_retries(origin, partial(locate, origin.url))
+            places[packed] = Place(origin, fs, join(root, origin.file))
+        item, place = Item(*fields), places[packed]
+        stop = item.offset + item.size
+        if request and request.place is place and request.has_room_for(item):
+            request.items.append(item)
+            request.stop = max(request.stop, stop)
+            continue
+        if request:
+            yield request
+        request = _Request(place, format_of(place.origin.access), [item], item.offset, stop)
     if request:
         yield request
 
@@ -157,99 +153,45 @@ def _requests(items: pd.DataFrame, places: dict[str, _Place]) -> Iterator[_Reque
 def _rows(items: pd.DataFrame, step: int = 4096) -> Iterator[tuple[Any, ...]]:
     for start in range(0, len(items), step):
         part = items[start : start + step]
-        yield from zip(*(part[name].tolist() for name in ("origin", *_Item._fields)), strict=True)
+        yield from zip(*(part[name].tolist() for name in ("origin", *Item._fields)), strict=True)
 
 
-def _fetch(request: _Request, unchanged: Callable[[Origin], None]) -> bytes | Failure:
-    place, broken = request.place, False
+def _fetch(request: _Request, require_unchanged: Callable[[Origin], None]) -> Iterable[Content]:
+    place = request.place
 
-    def attempt() -> bytes | Failure:
-        nonlocal broken
-        if broken:
-            place.fs = place.origin.locate()[0]
-        broken = True
-        if place.origin.access == "folder":
-            return _read_file(place, request.items[0])
-        unchanged(place.origin)
-        data = _read_range(place, request.start, request.stop)
-        if len(data) != request.stop - request.start:
-            outages.require_unchanged(place.origin)
-            raise EOFError("it ends too early")
-        return data
+    def read() -> Iterable[Content]:
+        require_unchanged(place.origin)
+        return request.format.read(place, request.items)
 
-    return _insisting(place.origin, attempt)
+    def reconnect_and_read() -> Iterable[Content]:
+        place.fs = place.origin.locate()[0]
+        return read()
+
+    # Nearly every read succeeds at once, and tenacity would add half to a small file's time.
+    with suppress(Exception):
+        return read()
+    return _with_retries(place.origin, reconnect_and_read)
 
 
-def _insisting(origin: Origin, attempt: Callable[[], T]) -> T:
+def _with_retries(origin: Origin, attempt: Callable[[], T]) -> T:
     """Try a few times, and then give the source up."""
-    for pause in PAUSES:
-        try:
-            return attempt()
-        except Exception:  # each file system has errors of its own
-            time.sleep(pause)
+    pauses = wait_chain(*map(wait_fixed, PAUSES))
+    retrying = Retrying(stop=stop_after_attempt(len(PAUSES) + 1), wait=pauses, reraise=True)
     try:
-        return attempt()
-    except Exception as error:
-        raise outages.lost(origin, error) from error
+        return retrying(attempt)
+    except TypicaError:
+        raise
+    except Exception as error:  # each file system has errors of its own
+        raise _lost(origin, error) from error
 
 
-def _read_file(place: _Place, item: _Item) -> bytes | Failure:
-    """A file has failed only if it does so before and after its folder is seen to answer."""
-    path = join(place.path, os.fsdecode(item.member))
-    try:
-        return read_bytes(place.fs, path)
-    except Exception as error:
-        if not outages.may_be_of_one_file(error, place.fs):
-            raise
-    outages.require_folder_of(place.fs, path)
-    try:
-        return read_bytes(place.fs, path)
-    except Exception as error:
-        if not outages.may_be_of_one_file(error, place.fs):
-            raise
-        return Failure(item.path, _reason(error))
-
-
-def _read_range(place: _Place, start: int, stop: int) -> bytes:
-    origin = place.origin
-    if origin.access in STREAMED:
-        return read_forward(origin, start, stop)
-    if origin.access == "columns":
-        return load_by_columns(origin)[start:stop]
-    if origin.access == "torchvision":
-        from .datasets import load_pixels  # which reads its own files through this module
-
-        return load_pixels(origin)[start:stop]
-    return read_bytes(place.fs, place.path, start, stop)
-
-
-def _contents(request: _Request, data: bytes | Failure) -> Iterator[Content]:
-    """Members are expanded one at a time, as a small range may hold gigabytes."""
-    if isinstance(data, Failure) or request.place.origin.access == "folder":
-        yield data
-        return
-    for item in request.items:
-        start = item.offset - request.start
-        yield _unpack(request.place.origin, data[start : start + item.size], item)
-
-
-def _unpack(origin: Origin, part: bytes, item: _Item) -> Content:
-    try:
-        if origin.access == "zip":
-            return unzip(part, item.member)
-        return parse_row(origin, part) if origin.array else part
-    except (ValueError, OSError, NotImplementedError, *DAMAGE) as error:
-        return Failure(item.path, _reason(error))
-
-
-def is_refusal(reason: str) -> bool:
-    """Return whether a Failure's reason says that the source withheld the file's bytes."""
-    return reason.startswith((_GONE, _WITHHELD))
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, FileNotFoundError):
-        return _GONE
-    if isinstance(error, ValueError):
-        return explain(error)
-    return f"{_WITHHELD}: {explain(error)}"
+def _lost(origin: Origin, error: Exception) -> TypicaError:
+    """Return the error that ends a run whose source failed with `error`."""
+    # A connection that drops may raise EOFError too.
+    if isinstance(error, DAMAGE) and not isinstance(error, EOFError):
+        return TypicaError(f"{origin.name} is damaged ({error}): download or pack it again.")
+    reason = "it, or a folder in it, has gone" if isinstance(error, FileNotFoundError) else ""
+    return TypicaError(
+        f"The source {origin.name} can no longer be read ({reason or explain(error)}): "
+        "check its mount, the connection and the credentials, then run again to continue."
+    )

@@ -10,13 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...errors import DamagedStoreError, TypicaError
+from ..files import PARTIAL as PARTIAL
+from ..files import drafting
 from ..urls import is_local, resolve
 
-PARTIAL = ".partial"
+#: The remedy at the end of every message about damage.
 REPAIR = "repeat `typica run` with --verify to rebuild what is lost."
+
+_RECORDS_AT_ONCE = 64
 
 
 def new_id() -> str:
@@ -26,6 +30,7 @@ def new_id() -> str:
 
 @contextmanager
 def writing(url: str) -> Iterator[None]:
+    """Turn a failure to write to the store at `url` into a TypicaError."""
     try:
         yield
     except OSError as error:
@@ -36,9 +41,26 @@ def writing(url: str) -> Iterator[None]:
 
 
 def write_bytes(url: str, data: bytes, *, exclusive: bool = False) -> bool:
-    """Write a file whole and durably, and return whether it was written.
+    """Write a file whole and durably.
 
-    With `exclusive` an existing file is left alone, so that of two writers exactly one succeeds.
+    Parameters
+    ----------
+    url : str
+        The file, on a disk or in an object store.
+    data : bytes
+        Its content.
+    exclusive : bool, default=False
+        Leave an existing file alone, so that of two writers exactly one succeeds.
+
+    Returns
+    -------
+    bool
+        Whether the file was written.
+
+    Raises
+    ------
+    TypicaError
+        If the place cannot be written to.
     """
     fs, path = resolve(url)
     with writing(url):
@@ -46,15 +68,12 @@ def write_bytes(url: str, data: bytes, *, exclusive: bool = False) -> bool:
             # An object store shows an object only once it is whole.
             create = partial(fs.pipe_file, path, data, mode="create")
             return _publish(create, partial(fs.pipe_file, path, data), url, exclusive)
-        draft = Path(f"{path}.{new_id()}{PARTIAL}")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with drafting(fs, path) as name:
+            draft = Path(name)
             draft.write_bytes(data)
             _sync(draft)
             link, rename = partial(os.link, draft, path), partial(draft.replace, path)
             written = _publish(link, rename, url, exclusive)
-        finally:
-            draft.unlink(missing_ok=True)
         _sync(draft.parent)
         return written
 
@@ -106,13 +125,23 @@ def _sync(path: Path) -> None:
 
 
 def read_bytes(url: str) -> bytes:
+    """Return the whole content of a file.
+
+    Parameters
+    ----------
+    url : str
+        The file's path or URL.
+
+    Raises
+    ------
+    TypicaError
+        If it is missing or cannot be read.
+    """
     fs, path = resolve(url)
     try:
-        data = fs.cat_file(path)
+        return cast(bytes, fs.cat_file(path))
     except OSError as error:
         raise TypicaError(f"Cannot read {url} ({error.strerror or 'not found'}).") from error
-    assert isinstance(data, bytes)
-    return data
 
 
 def write_record(url: str, record: dict[str, Any], *, exclusive: bool = False) -> bool:
@@ -127,10 +156,28 @@ def _checksum(record: dict[str, Any]) -> int:
 
 
 def read_records(folder: str, names: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Yield records in the order of `names`, fetching several at once."""
+    """Yield records in the order of `names`, fetching several at once.
+
+    Parameters
+    ----------
+    folder : str
+        The URL of the folder that holds them.
+    names : sequence of str
+        Their file names.
+
+    Yields
+    ------
+    dict
+        A record, without its checksum.
+
+    Raises
+    ------
+    TypicaError
+        If one cannot be read. It is a DamagedStoreError if one fails its checksum.
+    """
     fs, path = resolve(folder)
-    for start in range(0, len(names), 64):
-        batch = names[start : start + 64]
+    for start in range(0, len(names), _RECORDS_AT_ONCE):
+        batch = names[start : start + _RECORDS_AT_ONCE]
         paths = [f"{path}/{name}" for name in batch]
         fetched = fs.cat_ranges(paths, [None] * len(paths), [None] * len(paths), on_error="return")
         for name, data in zip(batch, fetched, strict=True):

@@ -18,7 +18,7 @@ from typica.errors import DamagedStoreError, TypicaError
 from typica.flows.runtime import fanout
 from typica.flows.runtime.cluster import connect
 from typica.flows.services import local_services
-from typica.storage.sources import archives
+from typica.storage.sources.formats import tar
 from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
 from typica.storage.store.arrays import Group
@@ -34,7 +34,7 @@ def bucket(services, tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-        patch.setattr(archives, "cache_folder", lambda: cache)
+        patch.setattr(tar, "cache_folder", lambda: cache)
         s3fs.S3FileSystem.clear_instance_cache()
         resolve("s3://bucket")[0].mkdir("bucket")
         with local_services(workers=1):

@@ -20,7 +20,8 @@ from typica import api
 from typica.errors import Failure, TypicaError
 from typica.storage.files import replacing
 from typica.storage.filesystems import web
-from typica.storage.sources import archives, reading
+from typica.storage.sources import reading
+from typica.storage.sources.formats import tar
 from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
 from typica.storage.tables import read_hierarchy, read_table
@@ -60,7 +61,7 @@ def s3(finished):
 
 @pytest.fixture(autouse=True)
 def quick(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(tar, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr(reading, "PAUSES", (0, 0))
 
 

@@ -6,7 +6,7 @@ import pytest
 from collections_kit import labels_by_content, make_tree, named, rows, tar_of, zip_of
 
 from typica.errors import Failure, TypicaError
-from typica.storage.sources import archives
+from typica.storage.sources.formats import tar
 from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
 
@@ -108,11 +108,11 @@ def test_an_archive_replaced_after_the_listing_shifts_no_label(tmp_path):
 
 def test_a_large_tar_is_indexed_once(tmp_path, monkeypatch):
     monkeypatch.setenv("TYPICA_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(archives, "_WORTH_CACHING", 0)
+    monkeypatch.setattr(tar, "_WORTH_CACHING", 0)
     source = save(tmp_path / "a.tar", tar_of(MEMBERS))
     first = list_collection(source)
     with monkeypatch.context() as patch:
-        patch.delattr(archives, "scan")
+        patch.delattr(tar, "_scan")
         assert list_collection(source).items.equals(first.items)
     save(tmp_path / "a.tar", tar_of(named(["owl/1.jpg"])))
     assert labels_by_content(list_collection(source)) == {"owl/1.jpg": "owl"}

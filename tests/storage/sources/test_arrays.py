@@ -9,7 +9,7 @@ import pytest
 from collections_kit import labels_by_content, make_tree, rows, tar_of
 
 from typica.errors import Failure, TypicaError
-from typica.storage.sources import streams
+from typica.storage.sources.formats import npz
 from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
 
@@ -88,8 +88,8 @@ def test_a_compressed_array_is_read_in_one_pass_and_little_memory(tmp_path, monk
     features = np.zeros((4000, 4096), np.float32)
     features[:, 0] = np.arange(4000)
     items = listed(tmp_path, np.savez_compressed, features=features).items
-    opened, open_stream = [], streams.open_stream
-    monkeypatch.setattr(streams, "open_stream", lambda o: opened.append(o) or open_stream(o))
+    opened, open_array = [], npz._open_array
+    monkeypatch.setattr(npz, "_open_array", lambda o: opened.append(o) or open_array(o))
     tracemalloc.start()
     firsts = [row[0] for at in range(0, 4000, 1000) for row in read_items(items[at : at + 1000])]
     peak = tracemalloc.get_traced_memory()[1]

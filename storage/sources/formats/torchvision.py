@@ -3,22 +3,25 @@
 import posixpath
 import re
 import tempfile
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ...errors import TypicaError
-from ...phrases import listed
-from ...vision import datasets
-from ..files import gunzip
-from .entries import Diagnostics, Origin, mix
-from .inventory import inventory
-from .npz import list_rows
-from .outages import changed
-from .reading import read_files
+from ....errors import TypicaError
+from ....phrases import listed
+from ....vision import datasets
+from ...files import gunzip
+from ..entries import IMAGE, Diagnostics, Origin, mix
+from ..inventory import inventory
+from ..ranges import Content, Item, Place, read_range
+from ..reading import read_files
+from . import Dataset, Source
+from .npz import list_rows, parse_row
 
+_ACCESS = "torchvision"
 _FILES = (
     r"(?:^|/)(?:(?:train|t10k)-(?:images[-.]idx3|labels[-.]idx1)-ubyte(?:\.gz)?"
     r"|cifar-100-python/(?:train|test|meta)"
@@ -26,27 +29,38 @@ _FILES = (
 )
 
 
-def list_dataset(files: pd.DataFrame, url: str) -> pd.DataFrame | None:
-    """Return the labelled rows of the data set among a source's files, if there is one."""
-    own = _own_files(files, url)
-    if own.empty:
-        return None
-    stamp, parts = mix(*own["stamp"].tolist()), []
-    for split, (images, labels) in _load(own, url).items():
-        # The stamp keeps a long-lived worker from serving pixels that it read on another night.
-        origin = Origin(url, "torchvision", "", None, f"{split} {stamp}", "u1", images.shape[1:])
+def claim(files: pd.DataFrame, url: str) -> pd.Series:
+    """Mark every file of a source that holds such a data set and no images."""
+    found = not files["name"].str.contains(IMAGE).any() and not _own_files(files, url).empty
+    return pd.Series(found, files.index)
+
+
+def list_items(source: Source) -> Iterator[pd.DataFrame]:
+    """Yield the labelled rows of each of the data set's splits."""
+    own = _own_files(source.files, source.url)
+    stamp = mix(*own["stamp"].tolist())
+    for split, (images, labels) in _load(own, source.url).items():
+        # The stamp keeps a long-lived worker from serving pixels that it read in an earlier run.
+        array = f"{split} {stamp}"
+        origin = Origin(source.url, _ACCESS, array=array, dtype="u1", shape=images.shape[1:])
         rows = list_rows(origin, len(images), 0, mix(stamp, split == "train"))
-        parts.append(rows.assign(split=split, label=pd.array(labels, dtype="str")))
-    return pd.concat(parts, ignore_index=True)
+        yield rows.assign(split=split, label=pd.array(labels, dtype="str"))
+
+
+def read(place: Place, items: Sequence[Item]) -> Iterator[Content]:
+    """Return some images as arrays, from their split's pixels."""
+    pixels = _load_pixels(place.origin)
+    decode = partial(parse_row, place.origin)
+    return read_range(place, items, decode, lambda start, stop: pixels[start:stop])
 
 
 @lru_cache(maxsize=2)
-def load_pixels(origin: Origin) -> bytes:
+def _load_pixels(origin: Origin) -> bytes:
     """Return all of one split's images, which these formats only yield together."""
     split, stamp = origin.array.split()
     own = _own_files(inventory(origin.url, (), Diagnostics()), origin.url)
     if mix(*own["stamp"].tolist()) != int(stamp):
-        raise changed(origin)
+        raise origin.changed_error()
     return _load(own, origin.url)[split][0].tobytes()
 
 
@@ -80,3 +94,6 @@ def _load(own: pd.DataFrame, url: str) -> dict[str, tuple[np.ndarray, list[str]]
                 f"The files in {url} are incomplete or differ from the published ones, "
                 "so torchvision will not read them: download them again."
             ) from error
+
+
+FORMAT = Dataset(claim=claim, list_items=list_items, read=read, sequential_access=(_ACCESS,))

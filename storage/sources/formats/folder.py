@@ -1,22 +1,39 @@
-"""Every file under a folder, with one pass over the file system and no request for each file."""
+"""Folders of loose files, on a disk or on a server.
 
+They are listed in one pass over the file system, with no request for each file.
+"""
+
+import errno
 import os
+import posixpath
 import re
 import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
-from ...errors import TypicaError
-from ..urls import is_local, resolve, serves_threads
-from .entries import Diagnostics, Entry, Origin, mix, printable, stamp_of, tabulate, version_of
-from .outages import require_folder_of
-from .parallel import Mapper, side_by_side
+from ....errors import Failure, TypicaError
+from ...urls import is_local, resolve, serves_threads
+from ..entries import (
+    LOOSE,
+    Diagnostics,
+    Entry,
+    Origin,
+    join,
+    mix,
+    printable,
+    stamp_of,
+    tabulate,
+    version_of,
+)
+from ..parallel import Mapper, side_by_side
+from ..ranges import Content, Item, Place, failure
+from . import Format
 
 CLUTTER = "hidden or system files"
 STORES = "stores"
@@ -25,17 +42,19 @@ _SYSTEM = r"__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found
 CLUTTER_NAME = rf"(?i)(?:^|/)(?:\.|(?:{_SYSTEM}|Thumbs\.db|desktop\.ini)(?:/|$))"
 _is_clutter = re.compile(CLUTTER_NAME).search
 
-
 # Past this many subfolders, they are taken to be so small that one flat listing is quicker.
 _MOST_SUBFOLDERS = 25_000
+
+_OF_ONE_FILE = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
+_OF_ONE_LOCAL_FILE = (errno.EIO, errno.ELOOP, errno.EBADMSG)  # a bad sector, for example
 
 
 @dataclass(frozen=True)
 class _Folder:
-    #: As its file system knows it, and as the start of its files' names in the source.
     path: str
+    #: How the names of its files start in the source.
     prefix: str = ""
-    #: The real paths of the folders that led to it, by which a loop of links shows.
+    #: The real paths of the folders that led to it, which reveal a loop of links.
     above: tuple[str, ...] = ()
 
 
@@ -48,10 +67,26 @@ class _Found:
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
 
-def walk(url: str, exclude: Sequence[str], diagnostics: Diagnostics, mapper: Mapper) -> pa.Table:
-    """The files under `url`, apart from clutter, Zarr stores and the `exclude` URLs.
+def list_files(
+    url: str, exclude: Sequence[str], diagnostics: Diagnostics, mapper: Mapper
+) -> pa.Table:
+    """List every file under a folder, apart from clutter and Zarr stores.
 
-    All the folders of one depth are listed at once.
+    Parameters
+    ----------
+    url : str
+        The folder.
+    exclude : sequence of str
+        The URLs of folders to skip.
+    diagnostics : Diagnostics
+        Receives the counts of what was skipped.
+    mapper : Mapper
+        Shares out the folders of one depth, which are all listed at once.
+
+    Returns
+    -------
+    pyarrow.Table
+        An `Entry` for each file.
     """
     fs, root = resolve(url)
     excluded = [path for other, path in map(resolve, exclude) if other.protocol == fs.protocol]
@@ -95,8 +130,10 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
     for child in children:
         name = folder.prefix + child.name
         if _is_clutter(child.name):
-            inside = os.walk(child) if child.is_dir(follow_symlinks=False) else [("", [], [name])]
-            found.diagnostics.ignore(CLUTTER, sum(len(files) for _, _, files in inside))
+            count = 1
+            if child.is_dir(follow_symlinks=False):
+                count = sum(len(files) for _, _, files in os.walk(child))
+            found.diagnostics.ignore(CLUTTER, count)
             continue
         exact = os.fsencode(name)
         shown = exact.decode(errors="backslashreplace")  # as UTF-8, whatever the locale
@@ -106,14 +143,14 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
             if child.is_symlink():
                 yield Entry(shown, origin, 0, 0, problem="a link to nothing")
             elif isinstance(error, FileNotFoundError):  # deleted a moment ago
-                require_folder_of(resolve(folder.path)[0], child.path)
+                _require_folder_of(resolve(folder.path)[0], child.path)
             else:
                 raise
             continue
         if stat.S_ISDIR(status.st_mode):
             found.folders.append(_Folder(child.path, f"{name}/", (*folder.above, real)))
         elif stat.S_ISREG(status.st_mode):
-            # ctime catches an edit that puts mtime back; the inode, folders that swap names.
+            # ctime reveals an edit that puts mtime back, and the inode reveals swapped folders.
             stamp = mix(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
             yield Entry(shown, origin, status.st_size, stamp, exact)
         else:
@@ -121,7 +158,7 @@ def _local_entries(folder: _Folder, origin: str, found: _Found) -> Iterator[Entr
 
 
 def _list_remote(fs: AbstractFileSystem, folder: _Folder) -> list[tuple[str, dict[str, Any]]]:
-    """`find` would make one request after another, and on some systems hide their errors."""
+    """List one folder. `find` makes one request after another, and may hide their errors."""
     own = f"{folder.path.rstrip('/')}/" if folder.path else ""
     listing = [_followed(fs, info) for info in fs.ls(folder.path, detail=True)]
     subfolders = [info["name"] for info in listing if info["type"] == "directory"]
@@ -165,3 +202,50 @@ def _remote_entries(
             yield Entry(
                 printable(name), origin, size, stamp_of(version_of(info)), os.fsencode(name)
             )
+
+
+def read(place: Place, items: Sequence[Item]) -> list[Content]:
+    """Read one loose file.
+
+    The fault of one file, which a run survives, looks just like a source that has gone away. So a
+    file has failed only if it does so both before and after its folder is seen to answer.
+    """
+    (item,) = items
+    path = join(place.path, os.fsdecode(item.member))
+    content = _read_file(place.fs, path, item)
+    if not isinstance(content, Failure):
+        return [content]
+    _require_folder_of(place.fs, path)
+    return [_read_file(place.fs, path, item)]
+
+
+def _read_file(fs: AbstractFileSystem, path: str, item: Item) -> Content:
+    """Return a Failure for an error that a single file can cause, and raise any other."""
+    try:
+        return cast(bytes, fs.cat_file(path))
+    except Exception as error:
+        local = is_local(fs) and getattr(error, "errno", None) in _OF_ONE_LOCAL_FILE
+        if not (local or isinstance(error, _OF_ONE_FILE)):
+            raise
+        return failure(item, error)
+
+
+def _require_folder_of(fs: AbstractFileSystem, path: str) -> None:
+    """Raise unless the folder of the file at `path` answers, and still holds something.
+
+    After an unmount, a move or the expiry of credentials, each file fails just as it would alone.
+    Its folder shows the difference; an unmount leaves an empty one, or none.
+    """
+    folder = posixpath.dirname(path)
+    if is_local(fs):
+        with os.scandir(folder) as children:
+            filled = any(children)
+    elif serves_threads(fs):
+        filled = bool(fs.info(folder))  # An object store has no empty folders.
+    else:
+        filled = bool(fs.ls(folder))
+    if not filled:
+        raise FileNotFoundError(folder)
+
+
+FORMAT = Format(read=read, random_access=(LOOSE,), batched=False)
