@@ -10,17 +10,8 @@ import pyarrow as pa
 
 from ...errors import TypicaError
 from ..urls import is_local, resolve
-from .entries import (
-    IMAGE,
-    Diagnostics,
-    Entry,
-    Origin,
-    mix,
-    stamp_of,
-    tabulate,
-    to_frame,
-    version_of,
-)
+from . import entries
+from .entries import IMAGE, Diagnostics, Entry, Origin, tabulate, to_frame
 from .formats import Archive, archive_pattern, format_of, formats
 from .formats.folder import CLUTTER, CLUTTER_NAME, list_files
 from .layout import split_named
@@ -58,9 +49,9 @@ def inventory(
         raise TypicaError(
             f"{url} is a web page, and HTTP cannot list a folder: name an archive or a .npz file."
         )
-    stamp = stamp_of(version_of(info))
+    stamp = entries.stamp_of(entries.version_of(info))
     if is_local(fs):
-        stamp = mix(stamp, int(info["created"] * 1e9))
+        stamp = entries.mix(stamp, int(info["created"] * 1e9))
     if not re.search(archive_pattern(), name):
         return to_frame(tabulate([Entry(name, Origin(url).pack(), info["size"], stamp)]))
     return to_frame(_tidy(list_archives([(Origin(url), stamp)], mapper)[0], diagnostics))
@@ -111,8 +102,8 @@ def _open_archives(table: pa.Table, url: str, diagnostics: Diagnostics, mapper: 
     # Data sets that torchvision downloads lie beside the archive that they came in.
     if not chosen or names.str.contains(r"(?:^|/)cifar-10[^/]*/").any():
         return table
-    entries = table.take(list(chosen.values())).to_pylist()
-    files = [(Origin.of_file(url, entry["member"]), entry["stamp"]) for entry in entries]
+    rows = table.take(list(chosen.values())).to_pylist()
+    files = [(Origin.of_file(url, row["member"]), row["stamp"]) for row in rows]
     indices = zip(list_archives(files, mapper), chosen, strict=True)
     opened = [_mounted(_tidy(index, diagnostics), mount) for index, mount in indices]
     return pa.concat_tables([table.filter(~names.index.isin(chosen.values())), *opened])

@@ -170,10 +170,8 @@ def _find_items(
     _count_other_files(files[~is_image & ~claimed], diagnostics)
     images = files[is_image]
     # An entry has no `member` if it is the source itself.
-    if (
-        len(files) == 1
-        and (is_loose(images, url) & (images["member"] == b"") & (images["size"] > 0)).any()
-    ):
+    is_source = is_loose(images, url) & (images["member"] == b"")
+    if (is_source & (images["size"] > 0)).any():
         raise TypicaError(f"The source {url} is one image: name a folder, archive or .npz file.")
     parts, splits = [], set()
     if len(images):

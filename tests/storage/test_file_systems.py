@@ -27,6 +27,8 @@ from typica.storage.sources.reading import read_items
 from typica.storage.tables import read_hierarchy, read_table
 from typica.storage.urls import delete, require_store_support, resolve
 
+pytestmark = pytest.mark.slow
+
 WRITABLE = ["path", "file", "s3", "ftp", "sftp"]
 EVERY = [*WRITABLE, "http", "http without ranges"]
 MEMBERS = named(["cat/1 + [é].jpg", "cat/2#?.jpg", "dog/3%20.jpg"])

@@ -23,13 +23,7 @@ from ..parallel import Mapper
 from ..ranges import Content, Item, Place
 
 #: The modules of the formats. Of several data sets that claim a source's files, the first wins.
-FORMATS = (
-    "folder",
-    "zip",
-    "tar",
-    "npz",
-    "torchvision",
-)
+FORMATS = ("folder", "zip", "tar", "npz", "torchvision")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +107,7 @@ class Dataset(Format):
     claim : callable
         ``claim(files, url)`` returns a boolean Series that marks the format's own files among the
         entries of a source, in which archives are already opened. Image files that it leaves
-        are listed as folders of splits.
+        are listed as further splits, so its own splits then need names.
     list_items : callable
         ``list_items(source)`` yields DataFrames with a row for each image. They have the columns
         of `Entry`, a `split` ("" if the source has none) and a `label` ("" if the image has none).

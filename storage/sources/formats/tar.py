@@ -25,18 +25,10 @@ from ....errors import TypicaError
 from ....vision.cache import cache_folder
 from ...files import replacing
 from ...urls import is_local
+from .. import ranges
 from ..entries import Entry, Origin, join, member_name, mix, stamp_of, tabulate
 from ..parallel import ARCHIVES_AT_ONCE, Mapper, side_by_side
-from ..ranges import (
-    BLOCK_BYTES,
-    Content,
-    Item,
-    Place,
-    open_file,
-    read_forward,
-    read_range,
-    reporting_damage,
-)
+from ..ranges import BLOCK_BYTES, Content, Item, Place
 from . import Archive
 
 _PLAIN = "range"  # the access of a tar that is not compressed
@@ -76,8 +68,8 @@ def list_files(archives: Sequence[tuple[Origin, int]], mapper: Mapper) -> list[p
 def read(place: Place, items: Sequence[Item]) -> Iterator[Content]:
     """Fetch neighbouring members with one request, or by reading on in a compressed tar."""
     if place.origin.access == _PLAIN:
-        return read_range(place, items)
-    return read_range(place, items, fetch=partial(read_forward, _open, place.origin))
+        return ranges.read_range(place, items)
+    return ranges.read_range(place, items, fetch=partial(ranges.read_forward, _open, place.origin))
 
 
 def _open_xz(file: IO[bytes]) -> lzma.LZMAFile:
@@ -95,7 +87,7 @@ _DECOMPRESSORS = {"gzip": gzip.open, "bz2": bz2.open, "xz": _open_xz}
 @contextmanager
 def _open(origin: Origin, block_bytes: int = BLOCK_BYTES) -> Iterator[Any]:
     """Open a tar's decompressed bytes, to which the offsets of its members refer."""
-    with open_file(origin, block_bytes) as file:
+    with ranges.open_file(origin, block_bytes) as file:
         if origin.access == _PLAIN:
             yield file
         else:
@@ -146,7 +138,7 @@ def _scan_all(tars: Sequence[_Tar]) -> list[tuple[pa.Table, list[_Tar]]]:
 def _scan(tar: _Tar) -> tuple[pa.Table, list[_Tar]]:
     """Return a tar's entries, and the tars inside it that can be scanned on their own."""
     inner: list[_Tar] = []
-    with reporting_damage(tar.origin), _open(tar.origin, _block_bytes(tar)) as file:
+    with ranges.reporting_damage(tar.origin), _open(tar.origin, _block_bytes(tar)) as file:
         file.seek(tar.start)
         return tabulate(_entries(tar, _members(file, tar, inner))), inner
 

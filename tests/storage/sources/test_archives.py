@@ -116,3 +116,10 @@ def test_a_large_tar_is_indexed_once(tmp_path, monkeypatch):
         assert list_collection(source).items.equals(first.items)
     save(tmp_path / "a.tar", tar_of(named(["owl/1.jpg"])))
     assert labels_by_content(list_collection(source)) == {"owl/1.jpg": "owl"}
+
+
+def test_a_cache_that_cannot_be_written_does_not_fail_the_listing(tmp_path, monkeypatch):
+    monkeypatch.setenv("TYPICA_CACHE", save(tmp_path / "a file", b""))
+    monkeypatch.setattr(tar, "_WORTH_CACHING", 0)
+    listing = list_collection(save(tmp_path / "a.tar", tar_of(MEMBERS)))
+    assert set(labels_by_content(listing)) == set(MEMBERS)

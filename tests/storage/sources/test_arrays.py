@@ -84,6 +84,7 @@ def test_a_folder_of_arrays_holds_splits_of_one_kind(tmp_path):
         list_collection(str(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_compressed_array_is_read_in_one_pass_and_little_memory(tmp_path, monkeypatch):
     features = np.zeros((4000, 4096), np.float32)
     features[:, 0] = np.arange(4000)
@@ -98,6 +99,7 @@ def test_a_compressed_array_is_read_in_one_pass_and_little_memory(tmp_path, monk
     assert peak < features.nbytes / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "ending", "labels"),
     [("MNIST/raw", "", ["9", "1"]), ("fashion-mnist", ".gz", ["Ankle boot", "Trouser"])],
@@ -118,6 +120,7 @@ def test_mnist_and_its_relatives(tmp_path, folder, ending, labels):
         np.testing.assert_array_equal(list(read_items(items)), PIXELS[[2, 3, 0, 1], ..., 0])
 
 
+@pytest.mark.slow
 def test_cifar_100_is_unpickled_only_if_it_is_the_published_one(tmp_path, monkeypatch):
     from torchvision.datasets import CIFAR100
 
@@ -139,6 +142,7 @@ def test_cifar_100_is_unpickled_only_if_it_is_the_published_one(tmp_path, monkey
     np.testing.assert_array_equal(list(read_items(items)), PIXELS[:2])
 
 
+@pytest.mark.slow
 def test_caltech_256_gets_torchvision_s_images_and_classes(tmp_path):
     from torchvision.datasets import Caltech256
 

@@ -50,7 +50,10 @@ for path in map(str.strip, sys.stdin):
     print(answer, flush=True)
 """
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap needs Linux")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="the cap needs Linux"),
+]
 
 
 @pytest.fixture(scope="module")
