@@ -1,24 +1,39 @@
 """What differs between two commits: the images, the prototypes and the outliers."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from ..phrases import counted, listed
 from ..storage.store.commits import TRAIN, Commit, Split
 
+#: A prototype has drifted once its mean has moved by this share of the class's spread.
 DRIFT = 0.1
-"""A prototype has drifted once its mean has moved by this share of the class's spread."""
+#: The typicality of an outlier. In a class of 10 to 50 the least typical member is one too.
 OUTLIER = 0.02
-"""The typicality of an outlier. In a class of 10 to 50 the least typical member is one too."""
+#: The most images that are named for one kind of change.
 EXAMPLES = 24
 
 _BLOCK = 1 << 17
+# Multiplying by a large odd number mixes a hash's bits and loses none.
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
 class Example:
+    """One image of a commit, which prints as ``split/path``.
+
+    Attributes
+    ----------
+    split : str
+        The name of its split.
+    row : int
+        Its row in that split.
+    path : str
+        Its path, relative to the root of the split.
+    """
+
     split: str
     row: int
     path: str
@@ -29,7 +44,15 @@ class Example:
 
 @dataclass(frozen=True)
 class Images:
-    """How many images something happened to, and the first `EXAMPLES` of them."""
+    """The images that one kind of change happened to.
+
+    Attributes
+    ----------
+    count : int
+        How many there are.
+    examples : tuple of Example
+        The first 24 of them. A store's first commit names none.
+    """
 
     count: int = 0
     examples: tuple[Example, ...] = ()
@@ -37,7 +60,36 @@ class Images:
 
 @dataclass(frozen=True)
 class Changes:
-    """`since` is the earlier commit's number. `removed` and `unreadable` hold its rows."""
+    """What differs between a commit and an earlier one.
+
+    Attributes
+    ----------
+    since : int or None
+        The earlier commit's number, or None if there is none, in which case every image is new.
+    new : Images
+        Content that the collection did not have. A further copy of an image is new too.
+    edited : Images
+        Other content at the same path.
+    moved : Images
+        The same content with the same label, at another path or in another split.
+    relabelled : Images
+        The same content with another label.
+    removed : Images
+        Content that is gone. Its examples are rows of the earlier commit.
+    outliers : Images
+        The new, edited and relabelled images that are in the least typical 2% of their class, or
+        last in a class of 10 to 50. The least typical comes first.
+    new_classes : tuple of str
+        The classes that `train` has gained.
+    removed_classes : tuple of str
+        The classes that `train` has lost.
+    drifted : dict of str to float
+        For each class whose mean has moved by a tenth of its spread or more, the shift as a share
+        of that spread. The largest comes first.
+    unreadable : Images
+        Images whose file is still there, but has failed. Its examples are rows of the earlier
+        commit.
+    """
 
     since: int | None
     new: Images = Images()
@@ -45,13 +97,10 @@ class Changes:
     moved: Images = Images()
     relabelled: Images = Images()
     removed: Images = Images()
-    #: Among the new, edited and relabelled images, the least typical first.
     outliers: Images = Images()
     new_classes: tuple[str, ...] = ()
     removed_classes: tuple[str, ...] = ()
-    #: Class to the shift of its mean as a share of its spread, the largest first.
     drifted: dict[str, float] = field(default_factory=dict)
-    #: Images whose file is still there, but has failed.
     unreadable: Images = Images()
 
     def lines(self) -> list[str]:
@@ -88,6 +137,20 @@ class Changes:
 
 
 def changes_between(previous: Commit | None, current: Commit) -> Changes:
+    """Compare two commits of one store.
+
+    Parameters
+    ----------
+    previous : Commit or None
+        The earlier commit, if there is one.
+    current : Commit
+        The later commit.
+
+    Returns
+    -------
+    Changes
+        What `current` has changed.
+    """
     if previous is None:
         return Changes(None, new=Images(current.images))
     if previous.splits == current.splits:
@@ -99,19 +162,19 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
     unreadable = before.unpaired[np.isin(before.place[before.unpaired], _failed_places(current))]
     before.unpaired = np.setdiff1d(before.unpaired, unreadable)
     moved = _pair(before, after, before.content, after.content)
-    edited = _pair(before, after, before.place, after.place)[1]
+    edited = _pair(before, after, before.place, after.place).new
     old, now = np.hstack([kept, moved])
     relabelled = now[before.label[old] != after.label[now]]
 
     fresh = np.concatenate([after.unpaired, edited, relabelled])
-    typicality = np.concatenate([s.read("typicality") for s in current.splits.values()])[fresh]
+    typicality = current.read("typicality")[fresh]
     low = typicality <= _outlier_limits(current)[fresh]
     outliers = fresh[low][np.argsort(typicality[low], kind="stable")]
     return Changes(
         since=previous.number,
         new=_images(current, after.unpaired),
         edited=_images(current, np.sort(edited)),
-        moved=_images(current, np.setdiff1d(moved[1], relabelled)),
+        moved=_images(current, np.setdiff1d(moved.new, relabelled)),
         relabelled=_images(current, np.sort(relabelled)),
         removed=_images(previous, before.unpaired),
         outliers=_images(current, outliers),
@@ -124,23 +187,31 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
 
 @dataclass
 class _Rows:
-    """All of a commit's rows, split after split, as 64-bit hashes: 32 bytes an image."""
+    """A 64-bit hash of the place (split and path), content and label at each position."""
 
     place: np.ndarray
     content: np.ndarray
     label: np.ndarray
+    #: The positions that have no partner in the other commit yet.
     unpaired: np.ndarray
 
     @classmethod
     def of(cls, commit: Commit) -> "_Rows":
-        places, contents, labels = [], [], []
+        """Hash a commit's rows, which takes 32 bytes of memory for each image."""
+        places, labels = [], []
         for split in commit.splits.values():
             places.append(_text_hashes(split, "path", 0) * _ODD + _hashes([split.name]))
-            contents.append(split.keys())
             labels.append(np.repeat(_hashes(list(commit.classes)), np.diff(split.bounds)))
             labels.append(_text_hashes(split, "label", split.bounds[-1]))
-        columns = map(np.concatenate, (places, contents, labels))
-        return cls(*columns, unpaired=np.arange(commit.images))
+        everything = np.arange(commit.images)
+        return cls(np.concatenate(places), commit.keys(), np.concatenate(labels), everything)
+
+
+class _Pairs(NamedTuple):
+    """The positions of the same images in the earlier commit and in the later one."""
+
+    old: np.ndarray
+    new: np.ndarray
 
 
 def _failed_places(commit: Commit) -> np.ndarray:
@@ -159,8 +230,8 @@ def _text_hashes(split: Split, column: str, start: int) -> np.ndarray:
     return np.concatenate([_hashes([]), *(_hashes(split.read(column, b).tolist()) for b in blocks)])
 
 
-def _pair(before: _Rows, after: _Rows, old_keys: np.ndarray, new_keys: np.ndarray) -> np.ndarray:
-    """Pair off unpaired rows that have equal keys, one to one. Returns (old rows, new rows)."""
+def _pair(before: _Rows, after: _Rows, old_keys: np.ndarray, new_keys: np.ndarray) -> _Pairs:
+    """Pair off unpaired rows that have equal keys, one to one, and mark them as paired."""
     old, new = (
         rows.unpaired[np.argsort(keys[rows.unpaired])]
         for rows, keys in ((before, old_keys), (after, new_keys))
@@ -170,11 +241,12 @@ def _pair(before: _Rows, after: _Rows, old_keys: np.ndarray, new_keys: np.ndarra
     places = np.searchsorted(have, want) + np.arange(len(want)) - np.searchsorted(want, want)
     found = places < np.searchsorted(have, want, side="right")
     before.unpaired, after.unpaired = np.sort(np.delete(old, places[found])), np.sort(new[~found])
-    return np.stack([old[places[found]], new[found]])
+    return _Pairs(old[places[found]], new[found])
 
 
 def _outlier_limits(commit: Commit) -> np.ndarray:
-    """For each row. Typicality is a percentile, so a class of n has no member under 1 / n."""
+    """The typicality at or below which the image at each position is an outlier."""
+    # Typicality is a percentile, so a class of n has no member under 1 / n.
     sizes = np.diff(commit.splits[TRAIN].bounds)
     limits = np.append(np.clip(1.001 / np.maximum(sizes, 1), OUTLIER, 0.1001), OUTLIER)
     counts = (np.diff([*split.bounds, split.rows]) for split in commit.splits.values())
@@ -182,12 +254,11 @@ def _outlier_limits(commit: Commit) -> np.ndarray:
 
 
 def _images(commit: Commit, positions: np.ndarray) -> Images:
-    shown, examples, start = positions[:EXAMPLES], {}, 0
-    for split in commit.splits.values():
-        rows = shown[(shown >= start) & (shown < start + split.rows)] - start
-        for row, path in zip(rows.tolist(), split.read("path", rows).tolist(), strict=True):
-            examples[start + row] = Example(split.name, row, path)
-        start += split.rows
+    shown, examples = positions[:EXAMPLES], {}
+    for split, found, rows in commit.locate(shown):
+        paths = split.read("path", rows).tolist()
+        for position, row, path in zip(found.tolist(), rows.tolist(), paths, strict=True):
+            examples[position] = Example(split.name, row, path)
     return Images(len(positions), tuple(examples[position] for position in shown.tolist()))
 
 

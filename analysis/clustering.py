@@ -21,7 +21,19 @@ PREDICTED = "Predicted label alone"
 
 @dataclass(frozen=True)
 class DescriptorResult:
-    """One descriptor, clustered into as many groups as there are `classes`."""
+    """How well K-means finds the classes from one descriptor.
+
+    Attributes
+    ----------
+    descriptor : str
+        The descriptor's name.
+    size : int
+        The number of values that it has for an image.
+    classes : int
+        The number of classes in the sample, which is also the number of clusters.
+    agreement : Agreement
+        Five scores of the clusters against the labels, each of which is 1 if they match.
+    """
 
     descriptor: str
     size: int
@@ -30,7 +42,27 @@ class DescriptorResult:
 
 
 def sample_rows(split: Split, classes: int, per_class: int) -> np.ndarray:
-    """Up to `per_class` rows, chosen by content, from each of the first `classes` with any."""
+    """Choose the images to cluster. The choice depends on their content alone.
+
+    Parameters
+    ----------
+    split : Split
+        The split to choose from.
+    classes : int
+        How many classes to take, from the first that have any images.
+    per_class : int
+        The most images to take of each.
+
+    Returns
+    -------
+    ndarray of shape (n_images,)
+        Their rows, sorted.
+
+    Raises
+    ------
+    TypicaError
+        If there are fewer than two classes, or more than `MAX_IMAGES` images.
+    """
     keys, bounds = split.keys(), split.bounds
     members = [
         bounds[c] + np.sort(np.argsort(keys[bounds[c] : bounds[c + 1]], kind="stable")[:per_class])
@@ -51,7 +83,22 @@ def sample_rows(split: Split, classes: int, per_class: int) -> np.ndarray:
 
 
 def stored_descriptors(commit: Commit, split: Split, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """Features and signatures, and the controls that show where the signature's gain is from."""
+    """Read features and signatures, and make the controls that show why a signature does better.
+
+    Parameters
+    ----------
+    commit : Commit
+        The commit, whose prototypes make the controls.
+    split : Split
+        One of its splits.
+    rows : ndarray of shape (n_images,)
+        The images to describe.
+
+    Returns
+    -------
+    dict of str to ndarray of shape (n_images, size)
+        Each descriptor by its name.
+    """
     features, signatures = split.read("features", rows), split.read("signature", rows)
     predicted = split.read("predicted_index", rows)
     own, scaled = read_prototypes(commit.model), read_scaling(commit.model)(features)
@@ -72,6 +119,7 @@ def stored_descriptors(commit: Commit, split: Split, rows: np.ndarray) -> dict[s
 
 
 def classical_descriptors(images: Iterable[Image.Image]) -> dict[str, np.ndarray]:
+    """Compute the paper's hand-made descriptors of `images`, laid out as `stored_descriptors`."""
     described = [
         [gist(image)[:GIST_WIDTH], *classical.describe(image).values()] for image in images
     ]
@@ -82,18 +130,33 @@ def classical_descriptors(images: Iterable[Image.Image]) -> dict[str, np.ndarray
 def cluster_all(
     descriptors: Mapping[str, np.ndarray], labels: np.ndarray, steps: int = 1, seeds: int = 1
 ) -> list[DescriptorResult]:
-    """Cluster the first k classes for `steps` values of k, the last being all of them."""
+    """Cluster the images with each descriptor, and score the clusters against the labels.
+
+    Parameters
+    ----------
+    descriptors : dict of str to ndarray of shape (n_images, size)
+        Each descriptor by its name.
+    labels : ndarray of shape (n_images,)
+        Each image's class by its number.
+    steps : int
+        The first k classes are clustered for this many values of k, the last being all of them.
+    seeds : int
+        The number of runs of K-means that each score is the mean of.
+
+    Returns
+    -------
+    list of DescriptorResult
+        One for each k and descriptor, in order of k.
+    """
     classes = np.unique(labels)
     results = []
     for count in np.unique(np.linspace(len(classes), 2, steps).round().astype(int)).tolist():
         kept = labels <= classes[count - 1]
         for name, values in descriptors.items():
-            # The predicted label is a clustering already.
-            runs = (
-                [values[kept, 0]]
-                if name == PREDICTED
-                else [kmeans(values[kept], count, seed) for seed in range(seeds)]
-            )
+            if name == PREDICTED:  # The predicted label is a clustering already.
+                runs = [values[kept, 0]]
+            else:
+                runs = [kmeans(values[kept], count, seed) for seed in range(seeds)]
             mean = np.mean([astuple(agreement(labels[kept], run)) for run in runs], axis=0)
             results.append(
                 DescriptorResult(name, values.shape[1], count, Agreement(*mean.tolist()))
@@ -102,7 +165,7 @@ def cluster_all(
 
 
 def table(results: list[DescriptorResult]) -> list[str]:
-    """The results for the most classes, as the lines of a Markdown table."""
+    """The results for the most classes, as a Markdown table whose lines align in a terminal."""
     width = max(len(result.descriptor) for result in results)
     rows = [("Descriptor", "Size", "H", "C", "V", "ARI", "AMI"), ("-" * width, *["-----:"] * 6)]
     rows += [

@@ -11,9 +11,22 @@ from ..storage.store.commits import TRAIN, Commit
 
 @dataclass(frozen=True)
 class Duplicates:
-    """Pairs of images, each side a position as in `Commit.splits` laid end to end.
+    """Pairs of images that are copies or near-copies of each other.
 
     Those across splits come first, then those whose labels differ, each the closest first.
+
+    Attributes
+    ----------
+    pairs : ndarray of shape (n_pairs, 2)
+        The two images' positions in the commit, the lower first.
+    similarity : ndarray of shape (n_pairs,)
+        The cosine between their features.
+    identical : ndarray of shape (n_pairs,)
+        Whether their files have the same bytes.
+    across_splits : ndarray of shape (n_pairs,)
+        Whether they lie in different splits.
+    labels_differ : ndarray of shape (n_pairs,)
+        Whether they are labelled as two different classes of `train`.
     """
 
     pairs: np.ndarray
@@ -24,21 +37,28 @@ class Duplicates:
 
 
 def find_duplicates(commit: Commit) -> Duplicates:
-    splits = list(commit.splits.values())
-    split_of = np.repeat(np.arange(len(splits)), [split.rows for split in splits])
-    content = np.concatenate([split.keys() for split in splits])
-    labels, predicted, nearest, similarity = (
-        np.concatenate([split.read(column) for split in splits])
-        for column in ("class_index", "predicted_index", "nearest", "nearest_similarity")
-    )
+    """Find a commit's exact copies, and the images that are near-copies of a training image.
+
+    Parameters
+    ----------
+    commit : Commit
+        A commit, whose stored digests and nearest neighbours are read.
+
+    Returns
+    -------
+    Duplicates
+        Each pair once.
+    """
+    content = commit.keys()
+    labels, predicted = commit.read("class_index"), commit.read("predicted_index")
+    nearest, similarity = commit.read("nearest"), commit.read("nearest_similarity")
 
     # Equal bytes pair with their first occurrence, in whatever split.
     _, first, inverse = np.unique(content, return_index=True, return_inverse=True)
     original = first[inverse]
     copies = np.flatnonzero(original != np.arange(len(content)))
 
-    train_start = np.searchsorted(split_of, list(commit.splits).index(TRAIN))
-    twins = original[np.maximum(nearest, 0) + train_start]
+    twins = original[np.maximum(nearest, 0) + commit.starts[TRAIN]]
     distinct = np.flatnonzero((nearest >= 0) & (twins != original))
     near = distinct[_unusually_close(1 - similarity[distinct], predicted[distinct])]
 
@@ -46,31 +66,47 @@ def find_duplicates(commit: Commit) -> Duplicates:
     pairs, kept = np.unique(np.sort(pairs, axis=1), axis=0, return_index=True)
     identical = kept < len(copies)
     closeness = np.r_[np.ones(len(copies), np.float32), similarity[near]][kept]
-    across = split_of[pairs[:, 0]] != split_of[pairs[:, 1]]
+    across = commit.split_indices(pairs[:, 0]) != commit.split_indices(pairs[:, 1])
     differ = (labels[pairs[:, 0]] != labels[pairs[:, 1]]) & (labels[pairs] >= 0).all(axis=1)
     order = np.lexsort((-closeness, ~differ, ~across))
     return Duplicates(*(column[order] for column in (pairs, closeness, identical, across, differ)))
 
 
 def as_rows(commit: Commit, duplicates: Duplicates, step: int = 1 << 16) -> Iterator[Columns]:
-    """The pairs as blocks of a table."""
-    splits = commit.splits.values()
-    columns = {"split": np.repeat(np.array(list(commit.splits), "T"), [s.rows for s in splits])}
-    columns |= {name: np.concatenate([s.read(name) for s in splits]) for name in ("path", "label")}
+    """Lay the pairs out as a table.
+
+    Parameters
+    ----------
+    commit : Commit
+        The commit in which they were found.
+    duplicates : Duplicates
+        The pairs.
+    step : int
+        The most rows in a block.
+
+    Yields
+    ------
+    dict of str to ndarray
+        Blocks of rows, at least one, with each image's `split`, `path` and `label` (the second
+        image's with `other_` in front), their `similarity`, and whether they are `identical`.
+    """
+    splits = np.array(list(commit.splits), "T")
+    paths, labels = commit.read("path"), commit.read("label")
     for start in range(0, max(len(duplicates.pairs), 1), step):
-        block = slice(start, start + step)
-        yield {
-            prefix + name: values[duplicates.pairs[block, side]]
-            for side, prefix in enumerate(("", "other_"))
-            for name, values in columns.items()
-        } | {"similarity": duplicates.similarity[block], "identical": duplicates.identical[block]}
+        block, table = slice(start, start + step), {}
+        for prefix, positions in zip(("", "other_"), duplicates.pairs[block].T, strict=True):
+            table[f"{prefix}split"] = splits[commit.split_indices(positions)]
+            table[f"{prefix}path"], table[f"{prefix}label"] = paths[positions], labels[positions]
+        table.update(similarity=duplicates.similarity[block], identical=duplicates.identical[block])
+        yield table
 
 
 def _unusually_close(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Whether each image is so near its nearest, in cosine distance, that they are one picture.
 
-    The limit follows the class: under LeNet all ones are closer than DINOv2 puts true copies.
-    It takes the upper quartile, which stays ordinary even if most of a class are copies.
+    The limit follows the class, because LeNet puts any two images of the digit 1 closer together
+    than DINOv2 puts true copies. It derives from the upper quartile of the class's distances, which
+    stays ordinary even if most of the class are copies.
     """
     order, limits = np.argsort(classes, kind="stable"), np.zeros_like(gaps)
     for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):

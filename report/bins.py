@@ -9,5 +9,7 @@ def bin_edges(values: np.ndarray, count: int) -> np.ndarray:
     NumPy's own refuse a range that is too narrow for the values' precision.
     """
     low, high = float(values.min()), float(values.max())
-    margin = 0 if high > low else abs(low) / 2 or 0.5
+    margin = 0.0
+    if high == low:
+        margin = abs(low) / 2 if low else 0.5
     return np.linspace(low - margin, high + margin, count + 1)

@@ -17,13 +17,27 @@ _IMAGES = 16_000
 _IMAGE_BYTES = 24_000_000
 _POINTS = 150_000
 
-_COLUMNS = ("typicality", "semantic_value", "distance", "review", "predicted_index")
-
 
 def class_views(store: Store, commit: Commit) -> list[dict[str, Any]]:
-    """The data of `classes.js`. Past `MAX_CLASSES`, the classes with most labels in doubt."""
+    """Gather the data that `classes.js` shows.
+
+    Parameters
+    ----------
+    store : Store
+        The store, which has the thumbnails.
+    commit : Commit
+        The commit whose training classes are shown.
+
+    Returns
+    -------
+    list of dict
+        For each class, its counts, the `images` that are pictured, the `points` of other images,
+        and its `signatures`. Of more than `MAX_CLASSES`, those with most labels in doubt are kept.
+    """
     train = commit.splits[TRAIN]
-    typicality, value, distance, review, predicted = map(train.read, _COLUMNS)
+    typicality, review = train.read("typicality"), train.read("review")
+    value, distance = train.read("semantic_value"), train.read("distance")
+    predicted = train.read("predicted_index")
     # A collection without labels is described as one class.
     names, bounds = (commit.classes, train.bounds) if commit.classes else (["All"], (0, train.rows))
     doubted = np.diff(np.r_[0, np.cumsum(review)][list(bounds)])
@@ -33,6 +47,7 @@ def class_views(store: Store, commit: Commit) -> list[dict[str, Any]]:
     )
     centres = prototypes.semantic_value(prototypes.mean, np.arange(len(shown)))
 
+    # Thumbnails and signatures are noted class by class, and then read for all classes at once.
     views, pictured, signed = [], [], []
     for index, centre in zip(shown, centres, strict=True):
         rows = np.arange(bounds[index], bounds[index + 1])
@@ -78,7 +93,10 @@ def class_views(store: Store, commit: Commit) -> list[dict[str, Any]]:
 def _pictured(
     ranked: np.ndarray, value: np.ndarray, distance: np.ndarray, most: int
 ) -> dict[int, str]:
-    """Row to kind: both ends of the ranking, then others spread over the plane."""
+    """The rows to picture, each with its kind: "typical", "atypical", or "" for the others.
+
+    The others are spread over the plane of semantic value against distance.
+    """
     end = min(8 if most >= 32 else 6, (len(ranked) + 1) // 2)
     first, middle = ranked[:end], ranked[end:][::-1]
     last, middle = middle[:end], middle[end:]
@@ -89,6 +107,7 @@ def _pictured(
 
 
 def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` of the rows, evenly spaced."""
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
 
 
@@ -102,4 +121,5 @@ def _bars(signatures: np.ndarray) -> list[tuple[str, list[int]]]:
 
 
 def _short(number: Any) -> float:
+    """Four significant digits, which keeps the page small."""
     return float(f"{number:.4g}")

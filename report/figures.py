@@ -65,7 +65,15 @@ def draw_strip(
 
 
 def draw_comparison(file: IO[bytes], results: "list[DescriptorResult]") -> None:
-    """Figure 7: each metric against the number of classes, one line for each descriptor."""
+    """Draw the paper's Figure 7: each score against the number of classes.
+
+    Parameters
+    ----------
+    file : binary file
+        Where the PNG is written.
+    results : list of DescriptorResult
+        The results to draw. Each descriptor becomes one line in each plot.
+    """
     titles = ("Homogeneity", "Completeness", "V-measure", "Adjusted Rand", "Adjusted mutual info")
     names = list(dict.fromkeys(result.descriptor for result in results))
     with drawing(file, 11, 6.4) as figure:
@@ -94,9 +102,27 @@ def draw_explanation(
     typical: Sequence[bytes],
     nearest: Sequence[tuple[bytes, str]],
 ) -> None:
-    """Images are JPEGs, `nearest` with captions. If all are empty, only plots are drawn."""
-    pass
+    """Draw why an image is as typical as it is. Without any thumbnail, only plots are drawn.
 
+    Parameters
+    ----------
+    file : binary file
+        Where the PNG is written.
+    title : str
+        The heading, which is cut to two lines.
+    image : bytes
+        The image as a JPEG. This and the other JPEGs may be empty.
+    distance : float
+        Its distance from the class's prototype.
+    distances : ndarray of shape (n_members,)
+        The distances of the class's members.
+    terms : sequence of Term
+        The features that add most to its distance.
+    typical : sequence of bytes
+        JPEGs of the class's most typical images.
+    nearest : sequence of (bytes, str)
+        JPEGs of the nearest training images, each with a caption.
+    """
     pictured = any([image, *typical, *(jpeg for jpeg, _ in nearest)])
     with drawing(file, 9.5, 6.8 if pictured else 3.6) as figure:
         figure.suptitle(textwrap.fill(title, 110, max_lines=2), weight="bold", fontsize=11)

@@ -13,14 +13,16 @@ from ..storage.store.root import Store
 from .classes import class_views
 from .thumbnails import data_url, thumbnail_urls
 
+#: The most images, pairs or files in one list.
 LISTED = 240
-"""The most images, pairs or files in one list."""
 
 _CARD_COLUMNS = ("path", "label", "predicted", "suggested_label", "suspicion", "typicality")
 
 
 @dataclass(frozen=True)
 class Card:
+    """One image of a list: its split, its thumbnail as a data URL, and some of its columns."""
+
     split: str
     src: str
     path: str
@@ -33,32 +35,42 @@ class Card:
 
 @dataclass(frozen=True)
 class SplitSummary:
+    """One row of the table of splits."""
+
     name: str
     images: int
     #: Images whose label is one of train's classes, and those of them predicted as labelled.
     labelled: int
     recognised: int
+    #: Images whose label is worth a look.
     doubted: int
 
 
 def render(store: Store, commit: Commit) -> str:
-    def column(name: str) -> np.ndarray:
-        return np.concatenate([split.read(name) for split in commit.splits.values()])
+    """Write a commit's report.
 
-    def cards(positions: np.ndarray) -> list[Card]:
-        return _cards(store, commit, positions)
+    Parameters
+    ----------
+    store : Store
+        The store, which has the thumbnails and the earlier commits.
+    commit : Commit
+        The commit to report on.
 
-    doubted, unlabelled = (
-        np.flatnonzero(column("review")),
-        np.flatnonzero(column("class_index") < 0),
-    )
+    Returns
+    -------
+    str
+        The whole page, with its pictures, styles and script inside it.
+    """
+    doubted = np.flatnonzero(commit.read("review"))
+    doubted = doubted[np.argsort(-commit.read("suspicion")[doubted], kind="stable")]
+    unlabelled = np.flatnonzero(commit.read("class_index") < 0)
+    unlabelled = unlabelled[np.argsort(commit.read("typicality")[unlabelled])]
     duplicates = find_duplicates(commit)
     # Fitting zero-shot makes a commit of the same images, which would hide the run's changes.
     earlier = (c for c in store.history() if c.number < commit.number and c.splits != commit.splits)
     previous = next(earlier, None)
     changes = changes_between(previous, commit)
-    starts = dict(zip(commit.splits, _starts(commit), strict=False))
-    outliers = [starts[image.split] + image.row for image in changes.outliers.examples]
+    outliers = [commit.starts[image.split] + image.row for image in changes.outliers.examples]
 
     zeroshot = None
     if commit.zeroshot:
@@ -81,31 +93,26 @@ def render(store: Store, commit: Commit) -> str:
         commit=commit,
         splits=[_summarise(split) for split in commit.splits.values()],
         classes=class_views(store, commit),
-        doubted=cards(doubted[np.argsort(-column("suspicion")[doubted], kind="stable")[:LISTED]]),
-        unlabelled=cards(unlabelled[np.argsort(column("typicality")[unlabelled])[:24]]),
+        doubted=_cards(store, commit, doubted[:LISTED]),
+        unlabelled=_cards(store, commit, unlabelled[:24]),
         duplicates=duplicates,
-        twins=cards(duplicates.pairs[:LISTED].ravel()),
+        twins=_cards(store, commit, duplicates.pairs[:LISTED].ravel()),
         failures=commit.summary.get("failures", [])[:LISTED],
         failed=commit.summary.get("failed", 0),
         previous=previous,
         changes=changes,
-        outliers=cards(np.array(outliers, int)),
+        outliers=_cards(store, commit, np.array(outliers, int)),
         zeroshot=zeroshot,
     )
 
 
-def _starts(commit: Commit) -> np.ndarray:
-    return np.cumsum([0, *(split.rows for split in commit.splits.values())])
-
-
 def _cards(store: Store, commit: Commit, positions: np.ndarray) -> list[Card]:
-    """`positions` count through the commit's splits, laid end to end."""
     cards = {}
-    for split, start in zip(commit.splits.values(), _starts(commit), strict=False):
-        rows = np.unique(positions[(positions >= start) & (positions < start + split.rows)]) - start
+    for split, found, rows in commit.locate(positions):
+        urls = thumbnail_urls(store, split, rows)
         columns = [split.read(name, rows).tolist() for name in _CARD_COLUMNS]
-        for row, *values in zip(rows, thumbnail_urls(store, split, rows), *columns, strict=True):
-            cards[start + row] = Card(split.name, *values)
+        for position, url, *values in zip(found, urls, *columns, strict=True):
+            cards[position] = Card(split.name, url, *values)
     return [cards[position] for position in positions]
 
 

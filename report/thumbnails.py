@@ -13,6 +13,7 @@ _BATCH = 2048
 
 
 def data_url(data: bytes, kind: str = "jpeg") -> str:
+    """Return a URL that holds an image of the format `kind`, or "" if there is no `data`."""
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}" if data else ""
 
 
@@ -26,6 +27,7 @@ def thumbnail_urls(store: Store, split: Split, rows: np.ndarray, limit: int = 40
 
 
 def _shrunk(jpeg: bytes, limit: int) -> bytes:
+    """The JPEG at the largest size that takes at most `limit` bytes, or else at the smallest."""
     if len(jpeg) <= limit:
         return jpeg
     image = open_thumbnail(jpeg)
@@ -34,6 +36,7 @@ def _shrunk(jpeg: bytes, limit: int) -> bytes:
             continue
         image.thumbnail((side, side))
         image.save(smaller := io.BytesIO(), "JPEG", quality=70, optimize=True)
-        if len(jpeg := smaller.getvalue()) <= limit:
+        jpeg = smaller.getvalue()
+        if len(jpeg) <= limit:
             break
     return jpeg

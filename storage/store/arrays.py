@@ -24,11 +24,13 @@ from ..urls import delete, is_local, options_for, resolve
 from .records import REPAIR, write_bytes, writing
 from .schema import fill_value
 
+#: Which rows to read: a slice, or an array of indices.
 Rows = slice | np.ndarray
 
 ALL = slice(None)
 CHUNK_BYTES = 8 << 20
 
+# The names of the files that make up an array: its metadata and its chunks.
 _KEY = re.compile(r"zarr\.json|c(\.\d+)*")
 
 
@@ -38,6 +40,7 @@ class _NoGaps(WrapperStore[ZarrStore]):
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
+        """Return a file's content, or raise FileNotFoundError where Zarr would return None."""
         found = await super().get(key, prototype, byte_range)
         if found is None:
             raise FileNotFoundError(key)
@@ -59,6 +62,7 @@ def _open(url: str) -> zarr.Array:
 
 @contextmanager
 def _checked(url: str) -> Iterator[None]:
+    """Turn Zarr's errors on reading the array or group at `url` into a DamagedStoreError."""
     try:
         yield
     except FileNotFoundError as error:
@@ -70,11 +74,20 @@ def _checked(url: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Group:
-    """A picklable handle on one Zarr group. Arrays are chunked along their first axis only."""
+    """A picklable handle on one Zarr group. Arrays are chunked along their first axis only.
+
+    A method that reads raises DamagedStoreError if a file that it needs is missing or damaged.
+
+    Attributes
+    ----------
+    url : str
+        The group's absolute path or URL. The group need not exist yet.
+    """
 
     url: str
 
     def child(self, name: str) -> "Group":
+        """Return a handle on the group called `name` within this one."""
         return Group(f"{self.url}/{name}")
 
     def make(self, attrs: Mapping[str, Any] | None = None) -> "Group":
@@ -87,10 +100,12 @@ class Group:
 
     @property
     def attrs(self) -> dict[str, Any]:
+        """The group's attributes, which are read anew each time."""
         with _checked(self.url):
             return dict(zarr.open_group(_backend(self.url), mode="r", zarr_format=3).attrs)
 
     def has(self, name: str) -> bool:
+        """Whether it holds an array or a group called `name`."""
         fs, path = resolve(self.url)
         return fs.exists(f"{path}/{name}/zarr.json")
 
@@ -123,12 +138,28 @@ class Group:
         dims: Sequence[str],
         chunk_rows: int | None = None,
     ) -> None:
-        """Declare an array, for tasks to `write`."""
+        """Declare an array for tasks to `write`, in place of any that has its name.
+
+        Parameters
+        ----------
+        name : str
+            The array's name within the group.
+        shape : sequence of int
+            Its shape, which is empty for a single value.
+        dtype : data-type
+            Its type. Every kind of text is stored with a variable length.
+        dims : sequence of str
+            A name for each dimension.
+        chunk_rows : int, optional
+            The rows in a chunk. By default a chunk holds about `CHUNK_BYTES`.
+        """
         dtype = np.dtype(dtype)
         text = dtype.kind in "UTO"
         rest = [max(size, 1) for size in shape[1:]]
         if chunk_rows is None:
             chunk_rows = CHUNK_BYTES // (int(np.prod(rest)) * (64 if text else dtype.itemsize))
+        # Features and JPEGs barely compress, and trying would cost more than reading.
+        compressors = [ZstdCodec(level=1), Crc32cCodec()] if text else [Crc32cCodec()]
         chunks = (max(min(chunk_rows, shape[0]), 1), *rest) if shape else ()
         with writing(self.url):
             if self.has(name):  # Zarr's own `overwrite` takes brackets in the path for a pattern.
@@ -141,8 +172,7 @@ class Group:
                 chunks=chunks,
                 dimension_names=tuple(dims),
                 fill_value=fill_value(dtype),
-                # Features and JPEGs barely compress, and trying would cost more than reading.
-                compressors=[*([ZstdCodec(level=1)] if text else []), Crc32cCodec()],
+                compressors=compressors,
                 chunk_key_encoding={"name": "default", "separator": "."},
             )
 
@@ -160,6 +190,7 @@ class Group:
     def put(
         self, name: str, values: ArrayLike, dims: Sequence[str], chunk_rows: int | None = None
     ) -> None:
+        """Create an array and write all its `values`. The other parameters are as in `create`."""
         values = np.asarray(values)
         self.create(name, values.shape, values.dtype, dims, chunk_rows)
         _open.cache_clear()  # A stage that is run again may put the same name with another shape.
@@ -203,6 +234,7 @@ class Group:
                     raise DamagedStoreError(f"{key} fails its checksum: {REPAIR}") from error
 
     def shape(self, name: str) -> tuple[int, ...]:
+        """Return the shape of an array."""
         return self._array(name).shape
 
     def _array(self, name: str) -> zarr.Array:

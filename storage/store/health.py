@@ -1,7 +1,7 @@
-"""Whether a commit is whole. Changes nothing."""
+"""The checks of whether a commit is whole, and a store's size. Nothing here writes."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...errors import DamagedStoreError
 from ..urls import resolve
@@ -14,9 +14,22 @@ if TYPE_CHECKING:
 
 
 def find_damage(store: "Store", commit: Commit, read_all: bool = False) -> Iterator[str]:
-    """Yield a sentence for each array or record of `commit` that is not whole.
+    """Look for what a commit has lost.
 
-    One listing finds the files that are missing or empty. `read_all` also tests every checksum.
+    Parameters
+    ----------
+    store : Store
+        The store that holds the commit.
+    commit : Commit
+        The commit, or a draft whose `files` have been counted.
+    read_all : bool
+        Whether to read every chunk and test its checksum. Otherwise one listing finds the files
+        that are missing or empty.
+
+    Yields
+    ------
+    str
+        A sentence for each array or record that is not whole.
     """
     root, live = Group(store.url), set(store.packs.names())
     needed: dict[str, int] = {}
@@ -25,8 +38,9 @@ def find_damage(store: "Store", commit: Commit, read_all: bool = False) -> Itera
     try:
         packs = store.packs.files([pack for pack in commit.packs if pack in live])
         needed |= {f"packs/{array}": count for array, count in packs.items()}
-        for role in store.identity.frozen if read_all else ():
-            store.frozen(role)
+        if read_all:
+            for role in store.identity.frozen:
+                store.frozen(role)
     except DamagedStoreError as error:
         yield str(error)
     for url in map(store.frozen_url, store.identity.frozen):
@@ -50,10 +64,13 @@ def find_damage(store: "Store", commit: Commit, read_all: bool = False) -> Itera
 
 def require_whole(store: "Store", commit: Commit) -> None:
     """Raise DamagedStoreError for the first file of `commit` that is missing or empty."""
-    for problem in find_damage(store, commit):
+    if problem := next(find_damage(store, commit), None):
         raise DamagedStoreError(problem)
 
 
 def stored_bytes(store: "Store") -> int:
+    """Return the size of all the store's files."""
     fs, path = resolve(store.url)
-    return sum(info["size"] for info in dict(fs.find(path, detail=True)).values())  # pyright: ignore
+    # `fs.du` would send an object store one more request for each file.
+    found: Any = fs.find(path, detail=True)
+    return sum(info["size"] for info in found.values())

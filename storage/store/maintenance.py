@@ -1,4 +1,7 @@
-"""The only code that deletes from a store."""
+"""Pruning, which is the only code that deletes from a store.
+
+Runs take no locks, so pruning tells from the files alone which of them a run may still need.
+"""
 
 import os
 from collections import defaultdict
@@ -25,17 +28,33 @@ KEPT_COMMITS = 2
 
 @dataclass(frozen=True)
 class Pruned:
-    """What `prune` deleted, and why it kept more than the last two commits need, if it did."""
+    """What `prune` deleted, and why it kept more than the last two commits need, if it did.
+
+    Attributes
+    ----------
+    commits : int
+        The number of old commits that were deleted.
+    runs : int
+        The number of runs whose arrays were deleted.
+    packs : int
+        The number of packs of features and thumbnails that were deleted.
+    bytes : int
+        The space that was freed.
+    busy : bool
+        Whether all packs were kept, because a run may be in progress.
+    resumable : bool
+        Whether the packs that no commit uses were kept, for an unfinished run to resume from.
+    thumbnails : int
+        The number of thumbnails that were erased from packs still in use, because their images
+        have left the collection.
+    """
 
     commits: int
     runs: int
     packs: int
     bytes: int
-    #: Whether all packs were kept, for a run that may be in progress.
     busy: bool
-    #: Whether the packs that no commit names were kept, for an unfinished run to resume from.
     resumable: bool
-    #: Thumbnails of images that have left the collection, erased from packs that are still in use.
     thumbnails: int
 
     def line(self) -> str:
@@ -62,7 +81,24 @@ class _Item:
     recent: bool = False
 
     def marks(self, *suffixes: str) -> set[str]:
+        """The paths of its files that end in one of `suffixes`."""
         return {path for path in self.sizes if path.endswith(suffixes)}
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """The names of a store's runs, by what is to become of them."""
+
+    listed: set[str]
+    #: No kept commit uses the following. They may be at work, were cut short lately, or are over.
+    running: set[str]
+    stopped: set[str]
+    old: set[str]
+
+    def busy(self, store: Store) -> bool:
+        """Whether a run may be reusing any pack, as one that began after the listing may too."""
+        now = {name.split(".")[0] for name in list_names(f"{store.url}/runs")}
+        return bool(self.running or now - self.listed - {""})
 
 
 def prune_store(store: Store, grace_hours: float) -> Pruned:
@@ -71,9 +107,20 @@ def prune_store(store: Store, grace_hours: float) -> Pruned:
     Parameters
     ----------
     store : Store
+        The store to prune. Runs may be writing to it.
     grace_hours : float
         How long the work of an unfinished run is kept after its last write. The thumbnails of the
         images that the latest commit removed are kept for as long, in case the images come back.
+
+    Returns
+    -------
+    Pruned
+        What was deleted.
+
+    Raises
+    ------
+    TypicaError
+        If `grace_hours` is negative.
     """
     if not grace_hours >= 0:
         raise TypicaError(f"The grace period is {grace_hours} hours: give 0 or more.")
@@ -85,52 +132,57 @@ def prune_store(store: Store, grace_hours: float) -> Pruned:
     )
     names = store.commit_names()
     kept = [store.read_commit(name) for name in names[:KEPT_COMMITS]]
-    used_runs = {group.url.split("/")[-2] for commit in kept for group in commit.groups()}
     used_packs = {pack for commit in kept for pack in commit.packs}
     uncommitted = packs.keys() - used_packs - _packs_of(store, names[KEPT_COMMITS:])
-
     # A long extraction shows that it is alive by its packs alone.
     extracted_lately = any(packs[pack].recent for pack in uncommitted)
-    idle = {name: run for name, run in runs.items() if name not in used_runs}
-    running = {
-        name
-        for name, run in idle.items()
-        if not run.marks(ENDED, STOPPED, REFUSED) and (run.recent or extracted_lately)
-    }
-    stopped = {name for name, run in idle.items() if run.recent and run.marks(STOPPED, REFUSED)}
-    resumable = bool(uncommitted) and (extracted_lately or bool(stopped))
+    states = _classify_runs(runs, kept, extracted_lately)
+    resumable = bool(uncommitted) and (extracted_lately or bool(states.stopped))
 
-    def busy() -> bool:
-        """A run that began after the listing may be reusing any pack, too."""
-        now = {name.split(".")[0] for name in list_names(f"{store.url}/runs")}
-        return bool(running or now - runs.keys() - {""})
-
-    # What is left of a record that is not live may be one that a run is writing.
-    writing = {name for name, item in commits.items() if running and item.recent} - set(names)
-    old_commits = commits.keys() - set(names[:KEPT_COMMITS]) - writing
-    old_runs = idle.keys() - running - stopped
+    old_commits = commits.keys() - set(names[:KEPT_COMMITS])
+    if states.running:  # A recent record that is not live may be one that a run is writing.
+        old_commits -= {name for name, item in commits.items() if item.recent} - set(names)
     freed = _delete(store, [commits[name].sizes for name in old_commits])
-    freed += _delete(store, [runs[name].sizes for name in old_runs])
+    freed += _delete(store, [runs[name].sizes for name in states.old])
     # A stopped run resumes from its packs. Of its own files only the mark matters, for its time.
-    freed += _delete(store, [_unmarked(runs[name]) for name in stopped])
+    freed += _delete(store, [_unmarked(runs[name]) for name in states.stopped])
 
-    if busy():
-        return Pruned(len(old_commits), len(old_runs), 0, freed, True, resumable, 0)
-    old_packs = packs.keys() - used_packs - (uncommitted if resumable else set())
+    busy = states.busy(store)
+    old_packs = set() if busy else packs.keys() - used_packs
+    if resumable:
+        old_packs -= uncommitted
     freed += _delete(store, [packs[name].sizes for name in old_packs])
+
     erased = 0
-    if kept and not resumable:
+    if kept and not busy and not resumable:
         unused = frozen.keys() - set(store.identity.frozen.values())
         freed += _delete(store, [frozen[name].sizes for name in unused])
-        shown = kept if commits.get(kept[0].name, _Item(recent=True)).recent else kept[:1]
+        # A commit that the listing missed has only just been made.
+        recent = kept[0].name not in commits or commits[kept[0].name].recent
+        shown = kept if recent else kept[:1]
         for pack, rows in _unused_thumbnails(store, used_packs, shown).items():
-            if not busy():
+            if not states.busy(store):
                 store.packs.erase_thumbnails(pack, rows)
                 erased += len(rows)
-    return Pruned(len(old_commits), len(old_runs), len(old_packs), freed, False, resumable, erased)
+    return Pruned(len(old_commits), len(states.old), len(old_packs), freed, busy, resumable, erased)
+
+
+def _classify_runs(runs: dict[str, _Item], kept: list[Commit], extracted_lately: bool) -> _Runs:
+    used = {group.url.split("/")[-2] for commit in kept for group in commit.groups()}
+    states = _Runs(set(runs), running=set(), stopped=set(), old=set())
+    for name in runs.keys() - used:
+        run = runs[name]
+        if not run.marks(ENDED, STOPPED, REFUSED) and (run.recent or extracted_lately):
+            states.running.add(name)
+        elif run.marks(STOPPED, REFUSED) and run.recent:
+            states.stopped.add(name)
+        else:
+            states.old.add(name)
+    return states
 
 
 def _list_items(folder: str, cutoff: datetime) -> dict[str, _Item]:
+    """The files in one of the store's folders, grouped by the name of what they belong to."""
     fs, root = resolve(folder)
     items: dict[str, _Item] = defaultdict(_Item)
     found: Any = fs.find(root, detail=True)
@@ -152,6 +204,7 @@ def _modified(info: dict[str, Any]) -> datetime:
 
 
 def _packs_of(store: Store, commits: list[str]) -> set[str]:
+    """The packs that some commits use, leaving out any commit that cannot be read."""
     packs: set[str] = set()
     for name in commits:
         with suppress(DamagedStoreError):

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,7 @@ import numpy as np
 from ...errors import DamagedStoreError, RefusedError, SupersededError, TypicaError
 from ...vision.models.identity import PRECOMPUTED, Identity
 from ..urls import absolute, is_local, require_store_support, resolve
+from . import upgrade
 from .arrays import Group
 from .commits import Commit, Split
 from .health import require_whole
@@ -32,10 +33,11 @@ from .records import (
     write_bytes,
     write_record,
 )
+from .schema import FORMAT, MODEL_FIELDS, ROOT_FIELDS
 
-FORMAT = 1
 #: The marks beside a run's folder: it finished, it was cut short, or a guard refused it.
 ENDED, STOPPED, REFUSED = ".ended", ".stopped", ".refused"
+#: The folder of the model's files that no hub has.
 FROZEN = "typica-frozen"
 
 Result = TypeVar("Result")
@@ -47,12 +49,28 @@ _HARMLESS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep"}
 
 @dataclass(frozen=True)
 class Store:
+    """A picklable handle on a store. `open`, `find` and `claim` make one.
+
+    Attributes
+    ----------
+    url : str
+        The store's absolute path or URL.
+    identity : Identity
+        The one model that it belongs to.
+    """
+
     url: str
     identity: Identity
 
     @classmethod
     def find(cls, url: str) -> "Store | None":
-        """Open the store at `url`, or return None if the place is free for a new one."""
+        """Open the store at `url`, or return None if the place is free for a new one.
+
+        Raises
+        ------
+        TypicaError
+            If the place holds something else, or a store of a newer format.
+        """
         require_store_support(url)
         url = absolute(url)
         fs, path = resolve(url)
@@ -61,37 +79,45 @@ class Store:
             return None
         try:
             root = json.loads(read_bytes(f"{url}/zarr.json"))["attributes"]["typica"]
-            version = int(root["format"])
         except (TypicaError, ValueError, KeyError, TypeError) as error:
-            raise TypicaError(
-                f"{url} holds something other than a typica store: name a store, "
-                "or a new or empty folder to make one in."
-            ) from error
-        if version > FORMAT:
-            raise TypicaError(
-                f"{url} has format {version}, and this typica reads up to {FORMAT}: upgrade typica."
-            )
-        return cls(url, Identity(**root["model"]))
+            raise _not_a_store(url) from error
+        try:
+            model = upgrade.root_record(root, url)["model"]
+            return cls(url, Identity(**{name: model[name] for name in MODEL_FIELDS}))
+        except (ValueError, KeyError, TypeError) as error:
+            raise _not_a_store(url) from error
 
     @classmethod
     def open(cls, url: str) -> "Store":
+        """Open the store at `url`, and raise a TypicaError if there is none."""
         if store := cls.find(url):
             return store
         raise TypicaError(f"There is no store at {url}: make one with `typica run`.")
 
     @classmethod
     def claim(cls, url: str, identity: Identity, frozen: Mapping[str, bytes]) -> "Store":
-        """Open the store for `identity`, making it if need be. `frozen` maps digests to files."""
+        """Open the store for a model, and make it first if the place is free.
+
+        Parameters
+        ----------
+        url : str
+            The store's path or URL.
+        identity : Identity
+            The model.
+        frozen : dict of str to bytes
+            The files that `identity.frozen` names, by their digests.
+
+        Raises
+        ------
+        TypicaError
+            If the store belongs to another model.
+        """
         url = absolute(url)
         found = cls.find(url)
         if not found or (found.identity.key != identity.key and found.only_refused()):
             for digest, data in frozen.items():
                 write_bytes(f"{url}/{FROZEN}/{digest}", data)
-            attributes = {"typica": {"format": FORMAT, "model": asdict(identity)}}
-            root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-            write_bytes(
-                f"{url}/zarr.json", json.dumps(root, indent=1).encode(), exclusive=not found
-            )
+            write_bytes(f"{url}/zarr.json", _root_metadata(identity), exclusive=not found)
             make_durable(url, [])
         store = cls.open(url)
         store.require(identity)
@@ -105,6 +131,7 @@ class Store:
         return bool(names) and all(f"{name.split('.')[0]}{REFUSED}" in names for name in names)
 
     def require(self, identity: Identity) -> None:
+        """Raise a TypicaError unless the store belongs to the model `identity`."""
         if identity.key != self.identity.key:
             raise TypicaError(
                 f"{self.url} belongs to {self.identity}, not {identity}: "
@@ -113,6 +140,7 @@ class Store:
 
     @property
     def packs(self) -> Packs:
+        """The store's packs of features and thumbnails."""
         return Packs(f"{self.url}/packs", self.identity.key)
 
     def frozen_url(self, role: str) -> str:
@@ -169,10 +197,11 @@ class Store:
         return damaged
 
     def commit_names(self) -> list[str]:
-        """Newest first."""
+        """Return the names of the commits that have not been withdrawn, the newest first."""
         return live_records(list_names(f"{self.url}/commits"))[::-1]
 
     def read_commit(self, name: str) -> Commit:
+        """Read the commit called `name`, or raise DamagedStoreError."""
         (record,) = read_records(f"{self.url}/commits", [f"{name}.json"])
         try:
             return Commit.from_record(self.url, record)
@@ -194,20 +223,40 @@ class Store:
         return None
 
     def latest(self) -> Commit:
+        """Return the latest commit, and raise a TypicaError if no run has finished yet."""
         if commit := self.newest():
             return commit
         raise TypicaError(f"No run has finished in {self.url} yet: finish one with `typica run`.")
 
     def require_latest(self, base: Commit | None) -> int:
-        """Raise SupersededError unless `base` is the latest commit. Returns the next number."""
+        """Raise SupersededError unless `base` is the latest commit, or there is none and no base.
+
+        Returns
+        -------
+        int
+            The number of the next commit, which comes after those of withdrawn commits too.
+        """
         names = list_names(f"{self.url}/commits")
-        if live_records(names)[-1:] != ([base.name] if base else []):
+        latest = max(live_records(names), default=None)
+        if latest != (base.name if base else None):
             raise self._superseded()
         taken = [name.split("-")[0] for name in names if not name.endswith(PARTIAL)]
         return max((int(number) for number in taken if number.isdigit()), default=0) + 1
 
     def commit(self, draft: Commit, *, after: Commit | None) -> Commit:
-        """Publish `draft` as the commit that follows `after`, once it is whole and on the disk.
+        """Publish a draft, once it is whole and on the disk.
+
+        Parameters
+        ----------
+        draft : Commit
+            What a run has produced. It may share groups with `after`.
+        after : Commit or None
+            The commit that the run built on, or None if the store had none.
+
+        Returns
+        -------
+        Commit
+            The draft with its number, its time and the count of its files.
 
         Raises
         ------
@@ -218,19 +267,14 @@ class Store:
         """
         Store.open(self.url).require(self.identity)
         self.require_latest(after)
-        files, inherited = {}, after.groups() if after else []
-        for group in draft.groups():
-            prefix = f"{draft.relative(group)}/"
-            if after and group in inherited:  # Listing it again would hide what it has lost.
-                files |= {name: n for name, n in after.files.items() if name.startswith(prefix)}
-            else:
-                files |= {prefix + name: n for name, n in group.files().items()}
-        draft = replace(draft, files=files)
+        draft = replace(draft, files=_count_files(draft, after))
         require_whole(self, draft)
+        inherited = after.groups() if after else []
         make_durable(self.url, [group.url for group in draft.groups() if group not in inherited])
+        return self._publish(draft, number=self.require_latest(after))
 
-        # Rivals derive the same name, which only one of them can create.
-        number = self.require_latest(after)
+    def _publish(self, draft: Commit, number: int) -> Commit:
+        # The name follows from the number alone, so rivals try to create the same file.
         digest = hashlib.sha256(str(number).encode()).hexdigest()
         time = datetime.now(UTC).isoformat(timespec="seconds")
         commit = replace(draft, number=number, id=digest[:16], time=time)
@@ -251,6 +295,33 @@ class Store:
         if self.identity.library == PRECOMPUTED:
             return [b""] * len(rows)
         return self.packs.thumbnails(split.read("pack", rows), split.read("row", rows))
+
+
+def _not_a_store(url: str) -> TypicaError:
+    return TypicaError(
+        f"{url} holds something other than a typica store: name a store, "
+        "or a new or empty folder to make one in."
+    )
+
+
+def _root_metadata(identity: Identity) -> bytes:
+    """The content of the store's `zarr.json`, which makes the whole store a Zarr group."""
+    values = {"format": FORMAT, "model": {name: getattr(identity, name) for name in MODEL_FIELDS}}
+    attributes = {"typica": {name: values[name] for name in ROOT_FIELDS}}
+    metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    return json.dumps(metadata, indent=1).encode()
+
+
+def _count_files(draft: Commit, after: Commit | None) -> dict[str, int]:
+    """The number of files in each of the draft's arrays, by its name within the store."""
+    files = {}
+    for group in draft.groups():
+        prefix = f"{draft.relative(group)}/"
+        if after and group in after.groups():  # Listing it again would hide what it has lost.
+            files |= {name: n for name, n in after.files.items() if name.startswith(prefix)}
+        else:
+            files |= {prefix + name: n for name, n in group.files().items()}
+    return files
 
 
 def until_committed(attempt: Callable[[], Result]) -> Result:
