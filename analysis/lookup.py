@@ -1,4 +1,8 @@
-"""Single images against a store: finding them, their scores and their nearest training images."""
+"""Questions about single images, asked of a finished store.
+
+`locate` finds an image in the store, or else extracts its features. The other functions give its
+scores, its nearest training images, and the features that set it apart from a prototype.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,14 +13,13 @@ import numpy as np
 from ..errors import Failure, TypicaError
 from ..flows.options import Location
 from ..methods.neighbours import Neighbours, search
+from ..methods.typicality.evidence import Images
 from ..methods.typicality.prototypes import Prototypes
-from ..methods.typicality.scores import Images, assess, describe
 from ..methods.typicality.signature import normalise_halves
 from ..methods.vectors import unit
-from ..storage.store import models as stored
 from ..storage.store.commits import TRAIN, Commit, Split
 from ..storage.store.extractors import Hardware, extractor_of
-from ..storage.store.models import read_index
+from ..storage.store.models import read_index, read_model
 from ..storage.store.records import read_bytes
 from ..storage.store.root import Store
 from ..storage.urls import resolve
@@ -26,37 +29,73 @@ from ..vision.models.identity import PRECOMPUTED
 #: A location, a file's bytes, or pixels.
 Image = Location | bytes | np.ndarray
 
+#: One query can afford to search far more cells than each image of a run does.
+PROBES = 32
+
 
 @dataclass(frozen=True)
 class Stored:
-    """One row of a split."""
+    """The place of an image in a store: a `split`, and a `row` of it."""
 
     split: Split
     row: int
 
     def read(self, column: str) -> np.ndarray:
-        """The row's value, as an array of one row."""
+        """Read the image's value in a column, as an array of one row."""
         return self.split.read(column, slice(self.row, self.row + 1))
 
 
 @dataclass(frozen=True)
 class Located:
+    """An image whose features are known.
+
+    Attributes
+    ----------
+    name : str
+        The path that was given, or "image N" for bytes and pixels.
+    features : array of shape (1, feature)
+    stored : Stored or None
+        Its place, if it was named by its path in the store.
+    thumbnail : bytes
+        A JPEG of an image that is not stored.
+    """
+
     name: str
-    #: Of shape (1, feature).
     features: np.ndarray
-    #: The image's row if the store holds it, and otherwise its thumbnail.
     stored: Stored | None = None
     thumbnail: bytes = b""
 
 
 def locate(store: Store, commit: Commit, image: Image) -> Located:
-    return locate_all(store, commit, [image])[0][0]
+    """Find the features of one image, as `locate_all` does for several."""
+    (located,), _ = locate_all(store, commit, [image])
+    return located
 
 
 def locate_all(
     store: Store, commit: Commit, images: Image | Sequence[Image]
 ) -> tuple[list[Located], list[Failure]]:
-    """The usable images and the others, each in the order given. Raises if none is usable."""
+    """Find the features of images, by reading them from the store or by extracting them.
+
+    Parameters
+    ----------
+    store : Store
+    commit : Commit
+    images : Image or sequence of Image
+        Each is a file, the path of a stored image, a file's bytes, or pixels.
+
+    Returns
+    -------
+    located : list of Located
+    failures : list of Failure
+        The images that could not be decoded. Both lists are in the order given.
+
+    Raises
+    ------
+    TypicaError
+        If a name is neither a file nor a stored path, if no image is usable, or if an image is
+        new and the store has no model to extract its features.
+    """
     if isinstance(images, str | os.PathLike | bytes | np.ndarray):
         images = [images]
     rows = [_find_stored(commit, image) for image in images]
@@ -104,7 +143,8 @@ def _find_stored(commit: Commit, image: Image) -> Stored | None:
     if fs.isfile(path):
         return None
     for split, rows, wanted in _places(commit, name):
-        if len(found := np.flatnonzero(split.read("path", rows) == wanted)):
+        found = np.flatnonzero(split.read("path", rows) == wanted)
+        if len(found):
             return Stored(split, rows.start + int(found[0]))
     if fs.isdir(path):
         raise TypicaError(
@@ -117,7 +157,7 @@ def _find_stored(commit: Commit, image: Image) -> Stored | None:
 
 
 def _places(commit: Commit, name: str) -> Iterator[tuple[Split, slice, str]]:
-    """Rows to look through for a path. A class folder's rows come first, to spare the rest."""
+    """Yield a split, rows and the path to look for there. The likeliest rows come first."""
     readings = [(commit.splits[s], name) for s in sorted(commit.splits, key=lambda s: s != TRAIN)]
     first, _, rest = name.partition("/")
     if first in commit.splits:
@@ -133,7 +173,28 @@ def _places(commit: Commit, name: str) -> Iterator[tuple[Split, slice, str]]:
 
 @dataclass(frozen=True)
 class Score:
-    """One image, with the meanings of the export's columns."""
+    """The scores of one image, which mean what the export's columns do.
+
+    Attributes
+    ----------
+    path : str
+    label : str
+        It is empty for a new image, which is held against its predicted class.
+    predicted : str
+        The head's class.
+    semantic_value, distance : float
+        The logit of the image's class, and the distance from that class's prototype.
+    typicality : float
+        Its percentile among the training images of that class, from 0 to 1.
+    suspicion : float
+        From 0 to 1. Above 0.5, another class is likelier than the label.
+    suggested_label : str
+        That class if there is one, and otherwise the image's own.
+    review : bool
+        Whether the label is so unlikely that a person should look at it.
+    signature : array of shape (signature length,)
+        The image's descriptor, against its predicted class.
+    """
 
     path: str
     label: str
@@ -148,6 +209,18 @@ class Score:
 
 
 def scores_of(commit: Commit, images: Sequence[Located]) -> list[Score]:
+    """Score images. A stored image has the scores that the run gave it.
+
+    Parameters
+    ----------
+    commit : Commit
+    images : sequence of Located
+
+    Returns
+    -------
+    list of Score
+        In the order given.
+    """
     new = [image for image in images if not image.stored]
     fresh = iter(_new_scores(commit, new) if new else ())
     return [_stored_score(image.stored) if image.stored else next(fresh) for image in images]
@@ -155,19 +228,10 @@ def scores_of(commit: Commit, images: Sequence[Located]) -> list[Score]:
 
 def _new_scores(commit: Commit, images: Sequence[Located]) -> list[Score]:
     features = np.concatenate([image.features for image in images])
-    labels, names = np.full(len(features), -1), stored.class_names(commit)
-    neighbours = search(features, *stored.read_index(commit))
-    verdicts = assess(stored.read_scorer(commit), Images(features, labels, neighbours))
-    model = stored.read_prototypes(commit.model), stored.read_reference(commit.model)
-    columns = vars(describe(*model, features, labels, verdicts.predicted, verdicts.fit)) | {
-        "path": np.array([image.name for image in images]),
-        "label": np.full(len(features), ""),
-        "predicted": names[verdicts.predicted],
-        "suggested_label": names[verdicts.suggested],
-        "suspicion": verdicts.suspicion,
-        "review": verdicts.review,
-    }
-    return _scores(columns)
+    neighbours = search(features, *read_index(commit))
+    columns = read_model(commit).score(Images(features, np.full(len(images), -1), neighbours))
+    paths = np.array([image.name for image in images])
+    return _scores(columns | {"path": paths, "label": np.full(len(images), "")})
 
 
 def _stored_score(row: Stored) -> Score:
@@ -176,19 +240,24 @@ def _stored_score(row: Stored) -> Score:
 
 
 def _scores(columns: dict[str, np.ndarray]) -> list[Score]:
-    plain = {name: list(v) if v.ndim > 1 else v.tolist() for name, v in columns.items()}
-    return [
-        Score(**dict(zip(plain, row, strict=True))) for row in zip(*plain.values(), strict=True)
-    ]
-
-
-#: One query can afford to search far more cells than each image of a run does.
-PROBES = 32
+    """Turn columns into one `Score` a row. Signatures stay arrays, and the rest become scalars."""
+    wanted = [columns[column.name] for column in fields(Score)]
+    plain = [list(values) if values.ndim > 1 else values.tolist() for values in wanted]
+    return [Score(*row) for row in zip(*plain, strict=True)]
 
 
 @dataclass(frozen=True)
 class Match:
-    """A training image. `similarity` is a cosine, and `row` its place in the split."""
+    """A training image that resembles a query.
+
+    Attributes
+    ----------
+    path, label : str
+    similarity : float
+        Its cosine with the query, from -1 to 1.
+    row : int
+        Its place in the `train` split.
+    """
 
     path: str
     label: str
@@ -197,7 +266,21 @@ class Match:
 
 
 def nearest_matches(commit: Commit, image: Located, count: int) -> list[Match]:
-    """The training images nearest to `image`, other than itself."""
+    """Find the training images whose features are nearest to an image's.
+
+    Parameters
+    ----------
+    commit : Commit
+    image : Located
+        If it is a stored training image, it is not its own match.
+    count : int
+        The most matches to return.
+
+    Returns
+    -------
+    list of Match
+        The nearest first.
+    """
     train = commit.splits[TRAIN]
     most = min(count + 1, train.rows)
     found = search(image.features, *read_index(commit), count=most, probes=PROBES)
@@ -205,6 +288,7 @@ def nearest_matches(commit: Commit, image: Located, count: int) -> list[Match]:
 
 
 def _signature_matches(commit: Commit, image: Located, count: int) -> list[Match]:
+    """Find matches as `nearest_matches` does, but by signature. It reads every signature."""
     train = commit.splits[TRAIN]
     (score,) = scores_of(commit, [image])
     query = unit(normalise_halves(score.signature[None]))[0]
@@ -224,7 +308,21 @@ def _matches(train: Split, found: Neighbours, count: int, stored: Stored | None)
 
 @dataclass(frozen=True)
 class Term:
-    """What one feature adds to the distance: |weight| x |value - mean|."""
+    """What one feature adds to an image's distance from a prototype.
+
+    Attributes
+    ----------
+    feature : int
+        The feature's index.
+    distance : float
+        `abs(weight) * abs(value - mean)`.
+    share : float
+        Its part of the whole distance, from 0 to 1.
+    value : float
+        The image's value of the feature.
+    mean, std, weight : float
+        The prototype's values for the feature.
+    """
 
     feature: int
     distance: float
@@ -238,8 +336,23 @@ class Term:
 def largest_terms(
     prototypes: Prototypes, features: np.ndarray, index: int, count: int = 12
 ) -> list[Term]:
-    """For `features` (1, feature) against class `index`, the largest first."""
+    """Find the features that add most to an image's distance from a prototype.
+
+    Parameters
+    ----------
+    prototypes : Prototypes
+    features : array of shape (1, feature)
+    index : int
+        The class to hold the image against.
+    count : int
+        The most terms to return.
+
+    Returns
+    -------
+    list of Term
+        The largest first.
+    """
     (terms,) = prototypes.distance_terms(features, np.array([index])).astype(float)
-    own = (values[index] for values in (prototypes.mean, prototypes.std, prototypes.weights))
-    table = np.column_stack([terms, terms / (terms.sum() or 1), features[0], *own])
+    mean, std, weights = prototypes.mean[index], prototypes.std[index], prototypes.weights[index]
+    table = np.column_stack([terms, terms / (terms.sum() or 1), features[0], mean, std, weights])
     return [Term(int(f), *table[f].tolist()) for f in np.argsort(-terms, kind="stable")[:count]]

@@ -23,6 +23,7 @@ class Agreement:
 
 
 def agreement(labels: np.ndarray, clusters: np.ndarray) -> Agreement:
+    """Measure how far `clusters` (n,) agree with `labels` (n,)."""
     scores = (
         *metrics.homogeneity_completeness_v_measure(labels, clusters),
         metrics.adjusted_rand_score(labels, clusters),
@@ -32,7 +33,19 @@ def agreement(labels: np.ndarray, clusters: np.ndarray) -> Agreement:
 
 
 def kmeans(descriptors: np.ndarray, clusters: int, random_state: int = 0) -> np.ndarray:
-    """Cluster (images, size) descriptors; the best of ten starts by inertia, blind to labels."""
+    """Cluster descriptors by K-means, keeping the tightest of ten starts. It sees no label.
+
+    Parameters
+    ----------
+    descriptors : array of shape (n, size)
+    clusters : int
+    random_state : int
+
+    Returns
+    -------
+    int array of shape (n,)
+        The cluster of each row.
+    """
     descriptors = fit_scaling(descriptors, columns=False)(descriptors)
     with warnings.catch_warnings():
         # A descriptor that cannot tell images apart is a result, which its score shows.

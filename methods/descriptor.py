@@ -1,4 +1,4 @@
-"""The whole method on plain arrays, as a scikit-learn estimator over the same steps as the flow."""
+"""`PrototypeDescriptor`: the steps of the flow on plain arrays, as a scikit-learn estimator."""
 
 from dataclasses import replace
 from hashlib import blake2b
@@ -7,44 +7,78 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from . import neighbours as nearest
-from .scaling import SCALING_SAMPLE, Scaling, fit_scaling
-from .typicality import head as heads
-from .typicality.head import Head, sample_rows
+from .typicality.evidence import Images
+from .typicality.head import Head, class_statistics
+from .typicality.model import Columns, Model, TrainingSet, assessment_columns, choose_classifiers
 from .typicality.prototypes import build_prototypes, member_moments
-from .typicality.scores import (
-    Classifiers,
-    Images,
-    LabelScores,
-    Reference,
-    assess,
-    describe,
-    fit_scorer,
-    scorer_sample_size,
-)
+from .typicality.scores import Reference, assess, fit_scorer
+
+_TABLE = [
+    "predicted",
+    "semantic_value",
+    "distance",
+    "typicality",
+    "suspicion",
+    "suggested_label",
+    "review",
+    "nearest",
+    "nearest_similarity",
+]
 
 
 class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Class prototypes, signatures, typicality and wrong labels, from features and labels.
 
+    This is the method of `typica run`, for features that fit in memory. As a classifier it is a
+    linear head. As a transformer it turns features into signatures, the global semantic
+    descriptor of Vidal Pino, Nascimento and Campos. Features may be in any units.
+
     Parameters
     ----------
-    weights, bias : arrays of shape (n_classes, n_features) and (n_classes,), optional
-        A pretrained head, its rows in the order of the sorted classes. By default one is fitted.
+    weights : array-like of shape (n_classes, n_features), default=None
+        The weights of a pretrained head, with its rows in the order of the sorted classes. By
+        default, a head is fitted by shrinkage linear discriminant analysis.
+    bias : array-like of shape (n_classes,), default=None
+        The bias of the pretrained head, which is zero by default. It is used only with `weights`.
 
     Attributes
     ----------
-    classes_ : array of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels. The prototypes and the columns of `predict_proba` are in this order.
     prototypes_ : Prototypes
-        `mean`, `std`, `weights` and `bias`, the paper's distances and its three kinds of signature.
-    n_typical_ : array of shape (n_classes,)
-        The members behind each prototype. Where this is 0, all the class's members were used.
-    scores_ : DataFrame
-        The training rows' scores, in which no row vouches for its own label.
+        Each class's `mean`, `std`, `weights` and `bias`, with the distances and signatures.
+    n_typical_ : ndarray of shape (n_classes,)
+        The number of each class's members that were predicted as their label, and so make up its
+        prototype. Where this is 0, all the class's members were used.
+    scores_ : DataFrame with n_samples rows
+        The scores of the training rows, with the columns of `describe`. No row vouches for its
+        own label, so use this table, and not `describe`, to look for wrong training labels.
+    n_features_in_ : int
+        The number of features that `fit` saw.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those features, if `X` had column names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from typica.methods.descriptor import PrototypeDescriptor
+    >>> X, y = load_digits(return_X_y=True)
+    >>> y[0] = 7  # The first image shows a 0.
+    >>> model = PrototypeDescriptor().fit(X[:1500], y[:1500])
+    >>> model.scores_.loc[[0, 10], ["suggested_label", "review"]]
+        suggested_label  review
+    0                 0    True
+    10                0   False
+    >>> model.predict(X[1501:1504])
+    array([7, 4, 6])
+    >>> model.transform(X[1500:]).shape
+    (297, 16)
     """
 
     def __init__(self, weights: ArrayLike | None = None, bias: ArrayLike | None = None) -> None:
@@ -52,55 +86,132 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.bias = bias
 
     def fit(self, X: ArrayLike, y: ArrayLike, keys: ArrayLike | None = None) -> Self:
-        """`keys`, one uint64 a row, decide folds and samples. By default they hash the features."""
+        """Learn the head and the prototypes, and score the training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The labels, some of which may be wrong.
+        keys : array-like of shape (n_samples,), default=None
+            A uint64 hash of each row's content, which decides its fold and whether it is sampled.
+            Only exact copies may share a key. By default, the features are hashed.
+
+        Returns
+        -------
+        self : PrototypeDescriptor
+
+        Raises
+        ------
+        ValueError
+            If `X` is not finite, or `weights` and `bias` do not match the classes and features.
+        """
         features, y = self._validate(X, y=y)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         keys = _content_keys(features) if keys is None else np.asarray(keys, np.uint64)
         check_consistent_length(features, keys)
-        rows = sample_rows(keys, SCALING_SAMPLE)
-        scaling = fit_scaling(features[rows], labels[rows])
-        scaled = scaling(features)
-        classifiers, head = self._choose_heads(scaled, labels, keys, scaling)
+        classes, width = len(self.classes_), features.shape[1]
+        pretrained = self._pretrained_head(classes, width)
+        train = TrainingSet(features.__getitem__, labels, keys, classes, width, pretrained)
 
-        count = nearest.cell_count(len(features))
-        sample = scaled[sample_rows(keys, nearest.CELL_SAMPLE * count)]
-        centroids = nearest.fit_centroids(sample, count)
+        scaling, sample = train.draw_sample()
+        scaled = scaling(features)
+        classifiers, head = choose_classifiers(
+            train, scaling, sample, lambda basis: [class_statistics(scaled, labels, keys, basis)]
+        )
+
+        centroids = nearest.fit_centroids(sample, nearest.cell_count(len(features)))
         cells = nearest.nearest_cells(scaled, centroids)[:, 0]
         self.index_ = replace(nearest.build_index(centroids, cells), scaling=scaling)
         self.vectors_ = nearest.index_vectors(scaled[self.index_.order])
         neighbours = self._search(features, own_rows=np.arange(len(features)))
 
-        images = Images(features, labels, neighbours, keys)
-        sample = images[sample_rows(keys, scorer_sample_size(len(self.classes_)))]
-        self.scorer_ = fit_scorer(classifiers, sample)
-        verdicts = assess(self.scorer_, images)
-        moments = member_moments(features, labels, verdicts.predicted, scaling.wild(features))
+        scorer = fit_scorer(classifiers, train.scorer_sample(neighbours.__getitem__))
+        found = assess(scorer, Images(features, labels, neighbours, keys))
+        moments = member_moments(features, labels, found.predicted, scaling.wild(features))
         self.prototypes_, self.n_typical_ = build_prototypes([moments], head.weights, head.bias)
-        self.reference_ = Reference.of(verdicts.fit, labels, len(self.classes_))
-        self.scores_ = self._table(features, labels, verdicts, neighbours)
+        reference = Reference.of(found.raw_typicality, labels, classes)
+        self.model_ = Model(self.classes_, scorer, self.prototypes_, reference)
+        described = self.model_.describe(features, labels, found.predicted, found.raw_typicality)
+        self.scores_ = _table(assessment_columns(found, self.classes_) | described, neighbours)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The head's class for each new row."""
-        predicted = self._predict(self._new(X))
-        return self.classes_[predicted]
+        """Predict the class of new rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            The class with the highest logit.
+        """
+        logits = self._logits(self._validate_new(X))
+        return self.classes_[logits.argmax(axis=1)]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Estimate the probability of each class for new rows.
+
+        These are the softmax of the head's logits. A fitted head takes all classes to be equally
+        common and is often too sure of itself, so use `sklearn.calibration.CalibratedClassifierCV`
+        where the probabilities must be calibrated.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Each row sums to 1, and is highest for the class that `predict` gives.
+        """
+        return softmax(self._logits(self._validate_new(X)).astype(np.float64), axis=1)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """Each new row's signature against its predicted class, (n_samples, length)."""
-        features = self._new(X)
-        return self.prototypes_.signatures(features, self._predict(features))
+        """Compute the signature of new rows, each against its predicted class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        signatures : float32 ndarray of shape (n_samples, signature_length)
+            The first half of a row sums to its semantic value, and the second to its distance.
+        """
+        features = self._validate_new(X)
+        return self.prototypes_.signatures(features, self._logits(features).argmax(axis=1))
 
     def describe(self, X: ArrayLike, y: ArrayLike | None = None) -> pd.DataFrame:
-        """Scores of rows that were not in `fit`. A label that `fit` never saw counts as none."""
-        features = self._new(X)
+        """Score rows that were not given to `fit`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), default=None
+            The labels to check. A row without a label, or with one that `fit` never saw, is held
+            against its predicted class.
+
+        Returns
+        -------
+        scores : DataFrame with n_samples rows
+            `predicted` is the head's class. `semantic_value` and `distance` are the logit of the
+            row's class and the distance from its prototype. `typicality` is the row's percentile
+            among the training rows of that class, from 0 to 1. `suspicion` is above 0.5 if
+            another class, `suggested_label`, is likelier than the label, and `review` is true if
+            it is far likelier. `nearest` is the nearest training row, and `nearest_similarity`
+            is its cosine.
+        """
+        features = self._validate_new(X)
         labels = np.full(len(features), -1)
         if y is not None:
             check_consistent_length(features, y)
             labels = pd.Index(self.classes_).get_indexer(pd.Index(np.asarray(y)))
         neighbours = self._search(features)
-        verdicts = assess(self.scorer_, Images(features, labels, neighbours))
-        return self._table(features, labels, verdicts, neighbours)
+        return _table(self.model_.score(Images(features, labels, neighbours)), neighbours)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -112,66 +223,35 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         with np.errstate(over="ignore", invalid="ignore"):
             return validate_data(self, X, dtype=np.float32, order="C", **options)
 
-    def _new(self, X: ArrayLike) -> np.ndarray:
+    def _validate_new(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return self._validate(X, reset=False)
 
-    def _predict(self, features: np.ndarray) -> np.ndarray:
-        classifiers = self.scorer_.classifiers
-        return classifiers.head.logits(classifiers.scaling(features)).argmax(axis=1)
+    def _pretrained_head(self, classes: int, width: int) -> Head | None:
+        if self.weights is None:
+            return None
+        bias = np.zeros(classes) if self.bias is None else self.bias
+        head = Head(np.asarray(self.weights, np.float32), np.asarray(bias, np.float32))
+        if head.weights.shape != (classes, width) or head.bias.shape != (classes,):
+            raise ValueError(
+                f"weights and bias must have the shapes {(classes, width)} and {(classes,)}, "
+                f"not {head.weights.shape} and {head.bias.shape}."
+            )
+        return head
 
-    def _choose_heads(
-        self, features: np.ndarray, labels: np.ndarray, keys: np.ndarray, scaling: Scaling
-    ) -> tuple[Classifiers, Head]:
-        """From scaled features, the classifiers, and the head in the units of the raw ones."""
-        classes, width = shape = len(self.classes_), features.shape[1]
-        if self.weights is not None:
-            bias = np.zeros(classes) if self.bias is None else self.bias
-            head = Head(np.asarray(self.weights, np.float32), np.asarray(bias, np.float32))
-            if head.weights.shape != shape or head.bias.shape != (classes,):
-                raise ValueError(
-                    f"weights and bias must have the shapes {shape} and {(classes,)}, "
-                    f"not {head.weights.shape} and {head.bias.shape}."
-                )
-            return Classifiers(head.scaled(scaling), None, labels, scaling), head
-        if classes == 1:
-            head = heads.uniform_head(width)
-            return Classifiers(head.scaled(scaling), None, labels, scaling), head
-        basis = None
-        if width > heads.MAX_DIRECTIONS:
-            basis = heads.principal_basis(features[sample_rows(keys, heads.BASIS_SAMPLE)])
-        statistics = heads.class_statistics(features, labels, keys, basis)
-        head, matcher = heads.fit_heads([statistics], classes, basis)
-        return Classifiers(head, matcher, labels, scaling), head.unscaled(scaling)
+    def _logits(self, features: np.ndarray) -> np.ndarray:
+        classifiers = self.model_.scorer.classifiers
+        return classifiers.head.logits(classifiers.scaling(features))
 
     def _search(
         self, features: np.ndarray, own_rows: np.ndarray | None = None
     ) -> nearest.Neighbours:
         return nearest.search(features, self.index_, self.vectors_.__getitem__, own_rows=own_rows)
 
-    def _table(
-        self,
-        features: np.ndarray,
-        labels: np.ndarray,
-        verdicts: LabelScores,
-        neighbours: nearest.Neighbours,
-    ) -> pd.DataFrame:
-        found = describe(
-            self.prototypes_, self.reference_, features, labels, verdicts.predicted, verdicts.fit
-        )
-        return pd.DataFrame(
-            {
-                "predicted": self.classes_[verdicts.predicted],
-                "semantic_value": found.semantic_value,
-                "distance": found.distance,
-                "typicality": found.typicality,
-                "suspicion": verdicts.suspicion,
-                "suggested_label": self.classes_[verdicts.suggested],
-                "review": verdicts.review,
-                "nearest": neighbours.rows[:, 0],
-                "nearest_similarity": neighbours.similarity[:, 0],
-            }
-        )
+
+def _table(columns: Columns, neighbours: nearest.Neighbours) -> pd.DataFrame:
+    columns = columns | neighbours.columns()
+    return pd.DataFrame({name: columns[name] for name in _TABLE})
 
 
 def _content_keys(features: np.ndarray) -> np.ndarray:

@@ -14,9 +14,9 @@ from .typicality.prototypes import group_moments
 from .vectors import batches, unit
 
 NEIGHBOURS = 20
-EXACT_ROWS = 16_384
+EXACT_ROWS = 16_384  # up to this many training rows make one cell
 MOST_SEARCHED = 16_384  # rows of one cell, so that a mass of copies cannot make the cost quadratic
-CELL_ROWS = 1024
+CELL_ROWS = 1024  # the mean size of a cell in a larger collection
 CELL_SAMPLE = 40  # rows for each cell that k-means learns from
 PROBES = 4
 
@@ -25,7 +25,15 @@ ReadVectors = Callable[[slice], np.ndarray]
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Training `rows` and their cosine `similarity`, (n, k), nearest first; -1 and 0 for none."""
+    """The nearest training rows of some queries, the nearest first.
+
+    Attributes
+    ----------
+    rows : int array of shape (n, neighbour)
+        It is -1 where there are too few training rows.
+    similarity : array of shape (n, neighbour)
+        The cosines, with 0 where there is no row.
+    """
 
     rows: np.ndarray
     similarity: np.ndarray
@@ -33,13 +41,30 @@ class Neighbours:
     def __getitem__(self, queries: slice | np.ndarray) -> "Neighbours":
         return Neighbours(self.rows[queries], self.similarity[queries])
 
+    def columns(self) -> dict[str, np.ndarray]:
+        """Lay the neighbours out by the names of the store's columns."""
+        return {
+            "neighbours": self.rows,
+            "neighbour_similarity": self.similarity,
+            "nearest": self.rows[:, 0],
+            "nearest_similarity": self.similarity[:, 0],
+        }
+
 
 @dataclass(frozen=True)
 class Index:
-    """Cell c has the centre `centroids[c]` and the training rows `order[edges[c]:edges[c + 1]]`.
+    """The training rows, grouped into cells.
 
-    The rows' `index_vectors`, in that order, are large and so are kept apart. They and the
-    centres are of features after `scaling`, which `search` applies to its queries.
+    The rows' `index_vectors` are large, and so are kept apart, in the order of `order`.
+
+    Attributes
+    ----------
+    centroids : array of shape (cell, feature)
+    order : int array of shape (training rows,)
+    edges : int array of shape (cell + 1,)
+        Cell c holds the training rows `order[edges[c]:edges[c + 1]]`.
+    scaling : Scaling
+        The centroids and vectors are of scaled features, so `search` scales its queries too.
     """
 
     centroids: np.ndarray
@@ -59,7 +84,19 @@ def cell_count(rows: int) -> int:
 
 
 def fit_centroids(sample: np.ndarray, cells: int) -> np.ndarray:
-    """Spherical k-means, started from the first rows of a shuffled sample. (cell, feature)."""
+    """Find the centres of the cells by spherical k-means.
+
+    Parameters
+    ----------
+    sample : array of shape (n, feature)
+        Scaled training rows in a shuffled order. The first `CELL_SAMPLE` for each cell are used.
+    cells : int
+
+    Returns
+    -------
+    array of shape (cell, feature)
+    """
+    sample = sample[: CELL_SAMPLE * cells]
     centroids = unit(sample[:cells])
     for _ in range(5):
         moments = group_moments(unit(sample), nearest_cells(sample, centroids)[:, 0])
@@ -93,12 +130,29 @@ def search(
     count: int = NEIGHBOURS,
     probes: int = PROBES,
 ) -> Neighbours:
-    """The `count` nearest training rows of each row, leaving out its entry in `own_rows`.
+    """Find the nearest training rows of each query.
 
-    Each cell that is needed is read once, in order.
+    Parameters
+    ----------
+    features : array of shape (n, feature)
+        The queries, before scaling.
+    index : Index
+    read_vectors : callable
+        Returns a slice of the index's vectors. Each cell that is needed is read once, in order.
+    own_rows : int array of shape (n,), optional
+        For queries that are training rows, their own numbers, which are left out.
+    count : int
+        The number of neighbours.
+    probes : int
+        The number of cells that each query searches.
+
+    Returns
+    -------
+    Neighbours
     """
     features = index.scaling(features)
     cells = nearest_cells(features, index.centroids, probes)
+    # An index of the queries gives, for each cell, those that search it.
     asking = build_index(index.centroids, cells.ravel())
     rows = np.full((len(features), count + 1), -1, np.int32)
     similarity = np.full(rows.shape, -np.inf, np.float32)

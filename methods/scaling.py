@@ -4,13 +4,14 @@ Shrinkage, cosines and float32 all assume columns and rows of comparable, modera
 that are so already pass through untouched.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from .vectors import batches
 
-SCALING_SAMPLE = 512
+SCALING_SAMPLE = 512  # the training rows from which a scaling is found
 WILD = 10  # a row or a column that is this many times the usual size is out of proportion
 SHORT = 32  # a row that is this many times shorter than usual is as good as zero
 _MODERATE = 1e-3, 1e6  # lengths that are safe in float32
@@ -57,7 +58,7 @@ class Scaling:
         return features if self.factor is None else (features - self.offset) * self.factor
 
     def _too_long(self, rows: np.ndarray) -> np.ndarray:
-        return _lengths(rows) > (WILD * self.length or np.inf)
+        return _lengths(rows) > (WILD * self.length if self.length else np.inf)
 
 
 def fit_scaling(
@@ -78,7 +79,7 @@ def fit_scaling(
     -------
     Scaling
     """
-    step = max(-(-len(sample) // SCALING_SAMPLE), 1)
+    step = max(math.ceil(len(sample) / SCALING_SAMPLE), 1)
     rows, width = sample[::step], sample.shape[1]
     offset, factor = np.zeros(width), np.ones(width)
     if columns and len(rows) > 2:

@@ -1,23 +1,23 @@
-"""From stored features to scores: head, neighbours, prototypes, then every image's description."""
+"""The stages from stored features to scores: head, index, neighbours, prototypes and scores.
 
+The steps are those of `methods.typicality.model`. Whatever needs every row runs on the workers,
+and only samples and sums come back to the flow.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ...methods.neighbours import CELL_SAMPLE, build_index, cell_count, fit_centroids
-from ...methods.scaling import SCALING_SAMPLE, Scaling, fit_scaling
-from ...methods.typicality import head as heads
-from ...methods.typicality.head import Head, sample_rows
+from ...methods.neighbours import build_index, cell_count, fit_centroids
+from ...methods.typicality.evidence import Classifiers
+from ...methods.typicality.head import Head, Statistics
+from ...methods.typicality.model import TrainingSet, choose_classifiers
 from ...methods.typicality.prototypes import build_prototypes
-from ...methods.typicality.scores import (
-    Classifiers,
-    Images,
-    Reference,
-    fit_scorer,
-    scorer_sample_size,
-)
+from ...methods.typicality.scores import Reference, fit_scorer
 from ...phrases import listed
-from ...storage.store import models as stored
+from ...storage.store import models
 from ...storage.store.commits import PART_BYTES, TRAIN, Commit, Part, parts
 from ...storage.store.root import Store
 from ...tasks import scoring as tasks
@@ -29,101 +29,100 @@ PART_ROWS = 16_384
 
 
 def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None) -> list[str]:
-    """Fill in the commit's model and every split's scores, and return notes for the user.
+    """Fill in a commit's model and the scores of all its splits.
 
-    `head` is a pretrained (weights, bias) with a row for each class, or None to fit one.
+    Parameters
+    ----------
+    commit : Commit
+        The commit being built, whose splits hold their features already.
+    head : tuple of arrays of shapes (class, feature) and (class,), or None
+        The weights and the bias of a pretrained head. With None, a head is fitted.
+
+    Returns
+    -------
+    list of str
+        Notes for the user.
     """
     # Every task is sent the commit, and needs none of its long lists.
     commit = replace(commit, packs=(), settings={}, summary={})
     for split in commit.splits.values():
-        tasks.declare_columns(split)
-    classifiers, own_head, sample = _choose_heads(commit, head)
+        split.declare_results()
+    train = _training_set(commit, head)
+    classifiers, own_head, sample = _choose_head(commit, train)
     _index_training_images(commit, sample)
     del sample
     _find_neighbours(commit)
-    typical = _build_prototypes(commit, classifiers, own_head)
-    _describe_images(commit)
+    typical = _build_prototypes(commit, train, classifiers, own_head)
+    _score_images(commit)
     return _notes(commit, typical)
 
 
+def _training_set(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None) -> TrainingSet:
+    split, pretrained = commit.splits[TRAIN], None
+    if head is not None and commit.classes:
+        pretrained = Head(*(array.astype(np.float32) for array in head))
+    labels, classes = models.read_labels(commit, split), len(models.class_names(commit))
+    read_features = partial(split.read, "features")
+    return TrainingSet(read_features, labels, split.keys(), classes, split.width, pretrained)
+
+
 @stage("Head")
-def _choose_heads(
-    commit: Commit, given: tuple[np.ndarray, np.ndarray] | None
-) -> tuple[Classifiers, Head, np.ndarray]:
+def _choose_head(commit: Commit, train: TrainingSet) -> tuple[Classifiers, Head, np.ndarray]:
     """The classifiers, the head in the features' own units, and a sample of scaled features."""
-    train = commit.splits[TRAIN]
-    labels = stored.read_labels(commit, train)
-    fitted = given is None and len(commit.classes) > 1
-    projected = fitted and train.width > heads.MAX_DIRECTIONS
-    # Scattered rows each cost a whole chunk, so one sample serves the scaling, basis and index.
-    size = max(SCALING_SAMPLE, heads.BASIS_SAMPLE * projected, CELL_SAMPLE * cell_count(train.rows))
-    rows = sample_rows(train.keys(), size)
-    sample = train.read("features", rows)
-    scaling = _choose_scaling(commit, sample[:SCALING_SAMPLE], labels[rows[:SCALING_SAMPLE]])
-    sample = scaling(sample)
-    if not fitted:
-        head = heads.uniform_head(train.width)
-        if given is not None and commit.classes:
-            head = Head(given[0].astype("f4"), given[1].astype("f4"))
-        return Classifiers(head.scaled(scaling), None, labels, scaling), head, sample
-    basis = None
-    if projected:
-        basis = heads.principal_basis(sample[: heads.BASIS_SAMPLE])
-        commit.model.put("basis", basis, ["feature", "direction"])
-    pieces = parts(train, PART_ROWS)
-    statistics = fan_out("Class statistics", tasks.sum_classes, pieces, commit, projected)
-    head, matcher = heads.fit_heads(statistics, len(commit.classes), basis)
-    return Classifiers(head, matcher, labels, scaling), head.unscaled(scaling), sample
-
-
-def _choose_scaling(commit: Commit, sample: np.ndarray, labels: np.ndarray) -> Scaling:
     # A model's columns share their units, and its cosines are what tells copies of an image.
     precomputed = Store.open(commit.store).identity.library == PRECOMPUTED
-    scaling = fit_scaling(sample, labels, columns=precomputed)
-    stored.write_scaling(commit.model, scaling)
-    return scaling
+    scaling, sample = train.draw_sample(columns=precomputed)
+    models.write_scaling(commit.model, scaling)
+
+    def sum_classes(basis: np.ndarray | None) -> Iterator[Statistics]:
+        if basis is not None:
+            commit.model.put("basis", basis, ["feature", "direction"])
+        pieces = parts(commit.splits[TRAIN], PART_ROWS)
+        return fan_out("Class statistics", tasks.sum_classes, pieces, commit, train.projected)
+
+    classifiers, head = choose_classifiers(train, scaling, sample, sum_classes)
+    return classifiers, head, sample
 
 
 @stage("Index")
 def _index_training_images(commit: Commit, sample: np.ndarray) -> None:
     train = commit.splits[TRAIN]
-    count = cell_count(train.rows)
-    centroids = fit_centroids(sample[: CELL_SAMPLE * count], count)
-    stored.write_centroids(commit.model, centroids)
+    centroids = fit_centroids(sample, cell_count(train.rows))
+    models.write_centroids(commit.model, centroids)
     cells = np.concatenate([*fan_out("Cells", tasks.assign_cells, parts(train, PART_ROWS), commit)])
-    stored.write_index(commit.model, build_index(centroids, cells), train.chunk_rows)
-    # Each task streams all of `train`, so few large ones are best. It holds half precision.
+    models.write_index(commit.model, build_index(centroids, cells), train.chunk_rows)
+    # Each task streams all of `train`, so few large ones are best. Their vectors are float16.
     entries = parts(train, train.rows + train.chunk_rows, 3 * PART_BYTES)
     list(fan_out("Index", tasks.fill_index, entries, commit))
 
 
 @stage("Neighbours")
 def _find_neighbours(commit: Commit) -> None:
-    # Each task streams much of the index, so they grow with it.
+    # Each task streams much of the index, so the tasks grow with the index.
     rows = max(commit.splits[TRAIN].rows // 8, PART_ROWS // 4)
     list(fan_out("Neighbours", tasks.find_neighbours, _all_parts(commit, rows), commit))
 
 
 @stage("Prototypes")
-def _build_prototypes(commit: Commit, classifiers: Classifiers, head: Head) -> np.ndarray:
-    """Judge every label, and average the typical members. Returns their number in each class."""
-    train, labels = commit.splits[TRAIN], classifiers.labels
-    keys, labelled = train.keys(), np.flatnonzero(labels >= 0)
-    rows = labelled[sample_rows(keys[labelled], scorer_sample_size(len(head.bias)))]
-    neighbours = stored.read_neighbours(train, rows)
-    sample = Images(train.read("features", rows), labels[rows], neighbours, keys[rows])
-    stored.write_scorer(commit.model, fit_scorer(classifiers, sample), head)
+def _build_prototypes(
+    commit: Commit, train: TrainingSet, classifiers: Classifiers, head: Head
+) -> np.ndarray:
+    """Assess the training rows and average the typical ones. Return their number in each class."""
+    split = commit.splits[TRAIN]
+    sample = train.scorer_sample(partial(models.read_neighbours, split))
+    models.write_scorer(commit.model, fit_scorer(classifiers, sample), head)
 
-    moments = fan_out("Prototypes", tasks.score_labels, _all_parts(commit, PART_ROWS), commit)
-    prototypes, typical = build_prototypes(filter(None, moments), head.weights, head.bias)
-    stored.write_prototypes(commit.model, prototypes, typical)
-    stored.write_reference(commit.model, Reference.of(train.read("fit"), labels, len(typical)))
+    moments = fan_out("Prototypes", tasks.assess_training_rows, parts(split, PART_ROWS), commit)
+    prototypes, typical = build_prototypes(moments, head.weights, head.bias)
+    models.write_prototypes(commit.model, prototypes, typical)
+    reference = Reference.of(split.read("fit"), train.labels, train.classes)
+    models.write_reference(commit.model, reference)
     return typical
 
 
 @stage("Scores")
-def _describe_images(commit: Commit) -> None:
-    list(fan_out("Scores", tasks.describe_images, _all_parts(commit, PART_ROWS), commit))
+def _score_images(commit: Commit) -> None:
+    list(fan_out("Scores", tasks.score_images, _all_parts(commit, PART_ROWS), commit))
 
 
 def _all_parts(commit: Commit, rows: int) -> list[Part]:

@@ -1,25 +1,36 @@
-"""The linear head: shrinkage LDA, fitted from sums that add up over any partition of the rows."""
+"""Linear heads, fitted from sums that add up over any partition of the training rows.
+
+A head gives each class a logit, `w.f + b`. Two are fitted. The discriminant is shrinkage linear
+discriminant analysis (LDA). The direction head looks only at the direction of each class's mean:
+it classifies a little worse, but few images or wrong labels disturb it less.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..keys import FOLDS, fold_of
 from ..scaling import Scaling, moderating_factor
 from ..vectors import saturated
 from .prototypes import Moments, group_moments
 
-FOLDS = 5
 MAX_DIRECTIONS = 1024  # wider features are projected, which bounds the scatter matrices
-BASIS_SAMPLE = 4096
+BASIS_SAMPLE = 4096  # the rows from which that projection is found
 ABSENT = -1e30  # the bias of a class that a head has seen no image of
 
 
 @dataclass(frozen=True)
 class Head:
-    """`weights` (class, feature) and `bias` (class,).
+    """A linear classifier.
 
-    A fitted head would vouch for its own labels, so `folds[k]` is one that never saw fold k.
+    Attributes
+    ----------
+    weights : array of shape (class, feature)
+    bias : array of shape (class,)
+    folds : tuple of Head
+        A fitted head would vouch for the labels that it was fitted to, so `folds[k]` is a head
+        that never saw fold k. A pretrained head has none.
     """
 
     weights: np.ndarray
@@ -27,7 +38,7 @@ class Head:
     folds: tuple["Head", ...] = ()
 
     def logits(self, features: np.ndarray, keys: np.ndarray | None = None) -> np.ndarray:
-        """(n, class). Training rows come with their `keys`, and are judged out of fold."""
+        """Return the logits, (n, class). Rows that come with `keys` are scored out of fold."""
         if keys is None or not self.folds:
             return features @ self.weights.T + self.bias
         logits = np.empty((len(features), len(self.bias)), np.float32)
@@ -37,7 +48,7 @@ class Head:
         return logits
 
     def scaled(self, scaling: Scaling) -> "Head":
-        """A head that ranks the classes of scaled features as this one does those of raw ones."""
+        """Return a head that ranks the classes of scaled features as this one does raw ones'."""
         if scaling.factor is None:
             return self
         weights, bias = self.weights / scaling.factor, self.bias + self.weights @ scaling.offset
@@ -45,33 +56,20 @@ class Head:
         return Head(saturated(weights * overall), saturated(bias * overall))
 
     def unscaled(self, scaling: Scaling) -> "Head":
-        """The head that gives raw features the logits that this one gives scaled ones."""
+        """Return the head that gives raw features the logits that this one gives scaled ones."""
         if scaling.factor is None:
             return self
         weights = saturated(self.weights * scaling.factor)
         return Head(weights, saturated(self.bias - weights @ scaling.offset))
 
 
-@dataclass(frozen=True)
-class Statistics:
-    """Some rows' moments by class * FOLDS + fold, and their Gram matrix in each fold."""
-
-    moments: Moments
-    gram: np.ndarray
-
-
-def fold_of(keys: np.ndarray) -> np.ndarray:
-    """Folds follow content, so that a copy of an image cannot vouch for it."""
-    return (keys % np.uint64(FOLDS)).astype(np.intp)
-
-
-def sample_rows(keys: np.ndarray, size: int) -> np.ndarray:
-    """Up to `size` distinct images in shuffled order, whichever order the rows are in."""
-    return np.unique(keys, return_index=True)[1][:size]
+def uniform_head(width: int) -> Head:
+    """Return the head of a lone class, in which no feature matters more than another."""
+    return Head(np.full((1, width), 1 / width, np.float32), np.zeros(1, np.float32))
 
 
 def principal_basis(sample: np.ndarray) -> np.ndarray:
-    """At most `MAX_DIRECTIONS` orthonormal columns that span most of the sample's variance."""
+    """Return at most `MAX_DIRECTIONS` orthonormal columns that span most of a sample's variance."""
     centred = sample - sample.mean(axis=0)
     if len(centred) <= MAX_DIRECTIONS:
         return np.linalg.qr(centred.T).Q
@@ -79,10 +77,41 @@ def principal_basis(sample: np.ndarray) -> np.ndarray:
     return np.linalg.qr(centred.T @ np.linalg.qr(centred @ centred[:MAX_DIRECTIONS].T).Q).Q
 
 
+@dataclass(frozen=True)
+class Statistics:
+    """All that the heads need to know of some training rows.
+
+    Attributes
+    ----------
+    moments : Moments
+        Grouped by `class * FOLDS + fold`.
+    gram : array of shape (fold, direction, direction)
+        The sum of the outer products of the rows in each fold.
+    """
+
+    moments: Moments
+    gram: np.ndarray
+
+
 def class_statistics(
     features: np.ndarray, labels: np.ndarray, keys: np.ndarray, basis: np.ndarray | None
 ) -> Statistics:
-    """All that the head needs to know of these rows. Label -1 is left out."""
+    """Sum up one part of the training rows for `fit_heads`.
+
+    Parameters
+    ----------
+    features : array of shape (n, feature)
+        After scaling.
+    labels : int array of shape (n,)
+        Rows with the label -1 are left out.
+    keys : uint64 array of shape (n,)
+    basis : array of shape (feature, direction), or None
+        The `principal_basis` onto which wide features are projected.
+
+    Returns
+    -------
+    Statistics
+    """
     known = labels >= 0
     points = features[known] if basis is None else features[known] @ basis
     folds = fold_of(keys[known])
@@ -93,23 +122,28 @@ def class_statistics(
     return Statistics(group_moments(points, labels[known] * FOLDS + folds), gram)
 
 
-def uniform_head(width: int) -> Head:
-    """The head of a lone class, in which no feature matters more than another."""
-    return Head(np.full((1, width), 1 / width, np.float32), np.zeros(1, np.float32))
-
-
 def fit_heads(
     parts: Iterable[Statistics], classes: int, basis: np.ndarray | None
 ) -> tuple[Head, Head]:
-    """The head, and a matcher that scores each class by the direction of its mean alone.
+    """Fit both heads, each with its folds.
 
-    The matcher classifies a little worse, but few images or wrong labels disturb it less.
+    Parameters
+    ----------
+    parts : iterable of Statistics
+        The `class_statistics` of each part of the training rows. One is held at a time.
+    classes : int
+    basis : array of shape (feature, direction), or None
+        The one that `class_statistics` was given.
+
+    Returns
+    -------
+    discriminant, direction_head : Head
     """
-    counts, sums, gram = _total(parts, classes)
+    counts, sums, gram = _add_up(parts, classes)
 
     def fit(rule: _Rule, kept: np.ndarray, folds: tuple[Head, ...] = ()) -> Head:
         totals = counts[:, kept].sum(axis=1), sums[:, kept].sum(axis=1), gram[kept].sum(axis=0)
-        weights, bias = (array.astype(np.float32) for array in _centred(rule, *totals))
+        weights, bias = (array.astype(np.float32) for array in _apply(rule, *totals))
         return Head(weights if basis is None else weights @ basis.T, bias, folds)
 
     def with_folds(rule: _Rule) -> Head:
@@ -119,7 +153,8 @@ def fit_heads(
     return with_folds(_discriminant), with_folds(_directions)
 
 
-def _total(parts: Iterable[Statistics], classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _add_up(parts: Iterable[Statistics], classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The counts (class, fold), the sums (class, fold, direction) and the Gram matrices."""
     counts, sums, gram = np.zeros(classes * FOLDS), None, np.zeros(())
     for part in parts:
         if sums is None:
@@ -138,16 +173,17 @@ class _Classes:
     centre: np.ndarray
     offsets: np.ndarray
     scatter: np.ndarray
-    freedom: float
+    degrees_of_freedom: float
 
 
+#: A way to get the weights and the bias of a head.
 _Rule = Callable[[_Classes], tuple[np.ndarray, np.ndarray]]
 
 
-def _centred(
+def _apply(
     rule: _Rule, counts: np.ndarray, sums: np.ndarray, gram: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Apply a rule, and centre its rows across classes, since a shared offset would change d."""
+    """Apply a rule, and centre it across classes, as a shared offset would change distances."""
     seen = counts > 0
     weights, bias = np.zeros_like(sums), np.where(seen, 0, ABSENT)
     if seen.sum() > 1:
@@ -159,18 +195,20 @@ def _centred(
 
 
 def _discriminant(classes: _Classes) -> tuple[np.ndarray, np.ndarray]:
-    """LDA with equal priors, shrunk toward a sphere the more, the fewer rows there are."""
-    width, covariance = len(classes.centre), classes.scatter / max(classes.freedom, 1)
+    """LDA with equal priors. The fewer the rows, the more it is shrunk toward a sphere."""
+    width, freedom = len(classes.centre), classes.degrees_of_freedom
+    covariance = classes.scatter / max(freedom, 1)
     # Classes of one image, or constant features, leave no spread within a class to divide by.
     floor = 1e-3 * np.mean(classes.offsets**2) + 1e-10 * np.mean(classes.centre**2) + 1e-60
     variance = max(np.trace(covariance) / width, floor)
-    shrinkage = max(width / (width + classes.freedom), 0.01)
+    shrinkage = max(width / (width + freedom), 0.01)
     covariance = (1 - shrinkage) * covariance + shrinkage * variance * np.eye(width)
     weights = np.linalg.solve(covariance, classes.offsets.T).T
     return weights, -(weights * (classes.centre + classes.offsets / 2)).sum(axis=1)
 
 
 def _directions(classes: _Classes) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's weights are the unit vector from the centre to its mean."""
     lengths = np.linalg.norm(classes.offsets, axis=1, keepdims=True)
     weights = classes.offsets / (lengths + 1e-6 * np.linalg.norm(classes.centre) + 1e-30)
     return weights, -weights @ classes.centre

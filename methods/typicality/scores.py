@@ -1,193 +1,157 @@
-"""Typicality and suspicion, from several kinds of evidence for each class.
+"""Suspicion and typicality, from the evidence about each image.
 
-The evidence is the head's logit, the closeness to the class's mean, and the labels of the nearest
-training images. None of it has seen the label under judgement. The collection itself decides how
-much each kind counts, so that strong and weak features are both served.
+The kinds of evidence are weighed into one score for each class. The collection itself decides the
+weights, so that strong and weak features are both served. Suspicion compares the label's score
+with its best rival's. Raw typicality blends five signals, and typicality is its percentile among
+the training images of the class.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from ..neighbours import Neighbours
 from ..scaling import SHORT, Scaling
 from ..vectors import batches
-from .head import ABSENT, Head
-from .prototypes import Prototypes
+from .evidence import Classifiers, Evidence, Images, distinct_neighbours, gather_evidence
 
-VOTE_WIDTH = 0.1  # a neighbour that is this much less similar has 1/e of the vote
-
-VOTE_FLOOR = 0.03
-
-SAME_IMAGE = 0.999  # a neighbour this similar is a copy, and has no vote
-
-SIGN_SHARES = 1, 0.6, 0.2, 2  # of the first four `_signs` in a fit
-
-REVIEW_ODDS = 5
+REVIEW_ODDS = 5  # the least odds of a rival against the label that call for a review
+SIGNAL_WEIGHTS = {"margin": 1, "direction": 0.6, "density": 0.2, "logit": 2}  # "length" is fitted
+SIGNAL_CAP = 3  # in standard deviations, so that no freak value makes an image typical
+LOW_LOGIT = -1.5  # in standard deviations; a logit counts only as far as it is below this
 
 
-@dataclass(frozen=True)
-class Classifiers:
-    """The head, the `matcher` that comes with a fitted one, and every training row's class.
+class Signals(NamedTuple):
+    """The signals of typicality, each of shape (n,). Stores keep their weights in this order.
 
-    Both heads take features after `scaling`.
+    Attributes
+    ----------
+    margin
+        The log odds of the image's own class against all its rivals together.
+    direction
+        How much closer it is to the direction of its own class than to that of any other.
+    density
+        The mean similarity of its neighbours, which is low if it belongs to no class at all.
+    logit
+        The head's logit for its own class.
+    length
+        The logarithm of the length of its features.
     """
 
-    head: Head
-    matcher: Head | None
-    labels: np.ndarray
-    scaling: Scaling = field(default_factory=Scaling)
+    margin: np.ndarray
+    direction: np.ndarray
+    density: np.ndarray
+    logit: np.ndarray
+    length: np.ndarray
+
+
+class Blend(NamedTuple):
+    """The mean, standard deviation and weight of each of the `Signals`, each of shape (signal,)."""
+
+    means: np.ndarray
+    spreads: np.ndarray
+    weights: np.ndarray
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """`coefficients` weigh the kinds of evidence.
+    """All that `assess` needs.
 
-    `blend` holds the mean, spread and share of each sign of typicality, (3, sign).
+    Attributes
+    ----------
+    classifiers : Classifiers
+    evidence_weights : array of shape (kind,)
+        How much each kind of evidence counts in a class's score.
+    blend : Blend
+        How the signals make up raw typicality.
     """
 
     classifiers: Classifiers
-    coefficients: np.ndarray
-    blend: np.ndarray
+    evidence_weights: np.ndarray
+    blend: Blend
 
 
-@dataclass(frozen=True)
-class Images:
-    """Rows to score. Label -1 is no label, and only training rows have `keys`."""
+class Assessment(NamedTuple):
+    """What the evidence says of some images. Each field has the shape (n,).
 
-    features: np.ndarray
-    labels: np.ndarray
-    neighbours: Neighbours
-    keys: np.ndarray | None = None
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "Images":
-        keys = None if self.keys is None else self.keys[rows]
-        return Images(self.features[rows], self.labels[rows], self.neighbours[rows], keys)
-
-
-@dataclass(frozen=True)
-class LabelScores:
-    """One entry for each image. `fit` is typicality before it is made a percentile."""
+    Attributes
+    ----------
+    predicted, suggested
+        The head's class, and the class that the image should be labelled with.
+    suspicion, review
+        The exported columns. They are 0 and false where no label can be checked.
+    raw_typicality
+        Typicality before it is made a percentile.
+    """
 
     predicted: np.ndarray
     suggested: np.ndarray
     suspicion: np.ndarray
     review: np.ndarray
-    fit: np.ndarray
+    raw_typicality: np.ndarray
 
 
-def scorer_sample_size(classes: int) -> int:
-    """How many labelled training rows `fit_scorer` should see."""
-    return min(8192, max(2_000_000 // classes, 256))
+def own_class(labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Return the class to hold each image against: its label, or else the predicted class."""
+    return np.where(labels >= 0, labels, predicted)
 
 
 def fit_scorer(classifiers: Classifiers, sample: Images) -> Scorer:
-    """Weigh the evidence so that it best predicts the sample's labels, some of which are wrong."""
+    """Weigh the evidence so that it best predicts a sample's labels, some of which are wrong.
+
+    Parameters
+    ----------
+    classifiers : Classifiers
+    sample : Images
+        Labelled training rows, as `TrainingSet.scorer_sample` chooses them.
+
+    Returns
+    -------
+    Scorer
+    """
     sample = replace(sample, features=classifiers.scaling(sample.features))
-    evidence, _, known = _evidence(classifiers, sample)
-    stacked = np.stack(evidence, dtype=np.float64)
-    stacked -= stacked.mean(axis=2, keepdims=True)
-    scales = np.array([_spread(kind) for kind in stacked])
-    standard = stacked[:, known] / scales[:, None, None]
-    coefficients = _fit_noisy_softmax(standard, sample.labels[known]) / scales
-    scores = np.tensordot(coefficients, stacked, 1)
-    signs = _signs(scores, evidence, sample.labels, sample, classifiers.scaling)
-    centres, spreads = signs.mean(axis=1), np.array([_spread(sign) for sign in signs])
-    margin, _, _, _, length = (signs - centres[:, None]) / spreads[:, None]
-    # Some networks answer a clear image with a longer vector. It counts as far as that shows here.
-    shares = [*SIGN_SHARES, max(np.mean(margin * length), 0)]
-    blend = np.array([centres, spreads, shares], np.float32)
-    return Scorer(classifiers, coefficients.astype(np.float32), blend)
+    evidence = gather_evidence(classifiers, sample)
+    weights, scores = _weigh_evidence(evidence, sample.labels)
+    signals = _signals(scores, evidence, sample.labels, sample, classifiers.scaling)
+    return Scorer(classifiers, weights, _fit_blend(signals))
 
 
-def assess(scorer: Scorer, images: Images) -> LabelScores:
-    """Judge every row. Suspicion is 0 where there is no label, or nothing to check it against."""
+def assess(scorer: Scorer, images: Images) -> Assessment:
+    """Predict each image's class, check its label, and measure its raw typicality.
+
+    Parameters
+    ----------
+    scorer : Scorer
+    images : Images
+        Any number of rows, which are worked through in batches.
+
+    Returns
+    -------
+    Assessment
+    """
     width = 4 * max(scorer.classifiers.head.weights.shape)
     parts = [_assess(scorer, images[batch]) for batch in batches(len(images.labels), width)]
-    return LabelScores(*map(np.concatenate, zip(*parts, strict=True)))
+    return Assessment(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _assess(scorer: Scorer, images: Images) -> tuple[np.ndarray, ...]:
+def _assess(scorer: Scorer, images: Images) -> Assessment:
     scaling = scorer.classifiers.scaling
     images = replace(images, features=scaling(images.features))
-    evidence, predicted, known = _evidence(scorer.classifiers, images)
-    scores = np.einsum("k,knc->nc", scorer.coefficients, evidence)
-    own = own_class(images.labels, predicted)
+    evidence = gather_evidence(scorer.classifiers, images)
+    scores = np.einsum("k,knc->nc", scorer.evidence_weights, evidence.kinds)
+    own = own_class(images.labels, evidence.predicted)
     lead, _ = _against_rivals(scores, own)
-    suspicion = np.where(known, _sigmoid(-lead), 0)
     # The more rivals there are, the more often one wins by luck.
-    review = known & (lead < -np.log(max(REVIEW_ODDS, scores.shape[1] / 2)))
-    fit = _fit(_signs(scores, evidence, own, images, scaling), scorer.blend)
-    suggested = np.where(known & (lead < 0), scores.argmax(axis=1), own)
-    return predicted, suggested, suspicion, review, fit
-
-
-def _evidence(
-    classifiers: Classifiers, images: Images
-) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Each kind of evidence as (n, class), the predicted classes, and which labels it can check."""
-    logits = classifiers.head.logits(images.features, images.keys)
-    rows, classes = np.arange(len(logits)), logits.shape[1]
-    known = (images.labels >= 0) & (logits[rows, images.labels] > ABSENT / 2) & (classes > 1)
-    evidence = [_absent_last(logits), _votes(images.neighbours, classifiers.labels, classes)]
-    if classifiers.matcher:
-        lengths = np.linalg.norm(images.features, axis=1, keepdims=True)
-        matches = _absent_last(classifiers.matcher.logits(images.features, images.keys))
-        directed = lengths > classifiers.scaling.length / SHORT
-        evidence.append(matches / np.where(directed, lengths, np.inf))
-    return evidence, logits.argmax(axis=1), known
-
-
-def _absent_last(logits: np.ndarray) -> np.ndarray:
-    """A class that the row's fold holds entirely is unknown to its head, and ties for last."""
-    if logits.min() > ABSENT / 2:
-        return logits
-    return np.maximum(logits, np.where(logits > ABSENT / 2, logits, 0).min(axis=1, keepdims=True))
-
-
-def _votes(neighbours: Neighbours, labels: np.ndarray, classes: int) -> np.ndarray:
-    """The logarithm of each class's share of the neighbours' votes."""
-    voted = labels[neighbours.rows]
-    counted = (neighbours.rows >= 0) & (voted >= 0) & (neighbours.similarity < SAME_IMAGE)
-    weights = np.exp(neighbours.similarity / VOTE_WIDTH) * counted
-    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-20)
-    shares = np.full((len(voted), classes), VOTE_FLOOR, np.float32)
-    np.add.at(shares, (np.arange(len(voted))[:, None], voted), weights)
-    return np.log(shares)
-
-
-def _signs(
-    scores: np.ndarray,
-    evidence: list[np.ndarray],
-    own: np.ndarray,
-    images: Images,
-    scaling: Scaling,
-) -> np.ndarray:
-    """The signs of typicality, (sign, n): margin, lead in direction, density, logit, length."""
-    _, margin = _against_rivals(scores, own)
-    lead = _against_rivals(evidence[2], own)[0] if len(evidence) > 2 else np.zeros_like(margin)
-    shortest = max(scaling.length / SHORT, 1e-30)
-    length = np.log(np.maximum(np.linalg.norm(images.features, axis=1), shortest))
-    logit = evidence[0][np.arange(len(own)), own] * (scores.shape[1] > 1)
-    return np.array([margin, lead, _density(images.neighbours), logit, length])
-
-
-def _fit(signs: np.ndarray, blend: np.ndarray) -> np.ndarray:
-    centres, spreads, shares = blend
-    # Capped, so that no freak value of one sign makes an image typical.
-    standard = np.minimum((signs.T - centres) / spreads, 3)
-    # An outlier may beat its rivals by luck, yet have a low logit. Only a low one counts.
-    standard[:, 3] = np.minimum(standard[:, 3] + 1.5, 0)
-    return (standard * shares).sum(axis=1)
-
-
-def _density(neighbours: Neighbours) -> np.ndarray:
-    """How near the neighbours are. It is low for an image that belongs to no class at all."""
-    counted = (neighbours.rows >= 0) & (neighbours.similarity < SAME_IMAGE)
-    total = (neighbours.similarity * counted).sum(axis=1)
-    count = counted.sum(axis=1, dtype=np.float32)
-    # With nothing but copies around it, an image is as crowded as can be.
-    return np.where(count > 0, total / np.maximum(count, 1), 1)
+    review_odds = max(REVIEW_ODDS, scores.shape[1] / 2)
+    return Assessment(
+        predicted=evidence.predicted,
+        suggested=np.where(evidence.checkable & (lead < 0), scores.argmax(axis=1), own),
+        suspicion=np.where(evidence.checkable, expit(-lead), 0),
+        review=evidence.checkable & (lead < -np.log(review_odds)),
+        raw_typicality=_blend(_signals(scores, evidence, own, images, scaling), scorer.blend),
+    )
 
 
 def _against_rivals(scores: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -203,22 +167,30 @@ def _against_rivals(scores: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np
     return lead, lead - np.log(np.exp(rivals, out=rivals).sum(axis=1))
 
 
+def _weigh_evidence(evidence: Evidence, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of each kind of evidence, and the scores (n, class) that these weights give."""
+    kinds = np.stack(evidence.kinds, dtype=np.float64)
+    kinds -= kinds.mean(axis=2, keepdims=True)
+    spreads = np.array([_spread(kind) for kind in kinds])
+    standard = kinds[:, evidence.checkable] / spreads[:, None, None]
+    weights = _fit_noisy_softmax(standard, labels[evidence.checkable]) / spreads
+    return weights.astype(np.float32), np.tensordot(weights, kinds, 1)
+
+
 def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Coefficients for `evidence` (kind, n, class), if some share of the labels is random.
+    """Weights for `evidence` (kind, n, class), supposing that some share of the labels is random.
 
     Without that share, plainly wrong labels would flatten the softmax. A weak prior keeps the
-    coefficients finite where classes are separable or the rows few.
+    weights finite where the classes are separable or the rows are few.
     """
     from scipy.optimize import minimize
 
     kinds, count, classes = evidence.shape
     rows, prior = np.arange(count), np.r_[np.ones(kinds), -3]
 
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = np.tensordot(parameters[:-1], evidence, 1)
-        chances = np.exp(scores - scores.max(axis=1, keepdims=True))
-        chances /= chances.sum(axis=1, keepdims=True)
-        noise = _sigmoid(parameters[-1])
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, noise = parameters[:-1], expit(parameters[-1])
+        chances = softmax(np.tensordot(weights, evidence, 1), axis=1)
         honest = (1 - noise) * chances[rows, labels]
         likelihood = honest + noise / classes
         trust = honest / likelihood
@@ -228,11 +200,50 @@ def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return away @ away / 2 - np.log(likelihood).sum(), away - slope
 
     bounds = [(0, None)] * kinds + [(-10, 2)]
-    return minimize(loss, prior, jac=True, bounds=bounds, tol=1e-12).x[:-1]
+    return minimize(loss_and_gradient, prior, jac=True, bounds=bounds, tol=1e-12).x[:-1]
 
 
-def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -log_odds))
+def _signals(
+    scores: np.ndarray, evidence: Evidence, own: np.ndarray, images: Images, scaling: Scaling
+) -> Signals:
+    _, margin = _against_rivals(scores, own)
+    direction = logit = np.zeros_like(margin)
+    if evidence.directions is not None:
+        direction, _ = _against_rivals(evidence.directions, own)
+    if scores.shape[1] > 1:
+        logit = evidence.logits[np.arange(len(own)), own]
+    shortest = max(scaling.length / SHORT, 1e-30)
+    length = np.log(np.maximum(np.linalg.norm(images.features, axis=1), shortest))
+    return Signals(margin, direction, _density(images.neighbours), logit, length)
+
+
+def _density(neighbours: Neighbours) -> np.ndarray:
+    counted = distinct_neighbours(neighbours)
+    total = np.where(counted, neighbours.similarity, 0).sum(axis=1)
+    count = counted.sum(axis=1, dtype=np.float32)
+    # With nothing but copies around it, an image is as crowded as can be.
+    return np.where(count > 0, total / np.maximum(count, 1), 1)
+
+
+def _fit_blend(signals: Signals) -> Blend:
+    values = np.array(signals)
+    means, spreads = values.mean(axis=1), np.array([_spread(signal) for signal in values])
+    standard = _standardise(signals, means, spreads)
+    # Some networks answer a clear image with a longer vector. It counts as far as that shows here.
+    by_name = SIGNAL_WEIGHTS | {"length": max(np.mean(standard.margin * standard.length), 0)}
+    weights = [by_name[name] for name in Signals._fields]
+    return Blend(*np.array([means, spreads, weights], np.float32))
+
+
+def _blend(signals: Signals, blend: Blend) -> np.ndarray:
+    standard = _standardise(signals, blend.means, blend.spreads)
+    # An outlier may beat its rivals by luck, yet have a low logit. Only a low one counts.
+    standard = standard._replace(logit=np.minimum(standard.logit - LOW_LOGIT, 0))
+    return (np.minimum(standard, SIGNAL_CAP) * blend.weights[:, None]).sum(axis=0)
+
+
+def _standardise(signals: Signals, means: np.ndarray, spreads: np.ndarray) -> Signals:
+    return Signals(*(np.array(signals) - means[:, None]) / spreads[:, None])
 
 
 def _spread(values: np.ndarray) -> float:
@@ -243,65 +254,35 @@ def _spread(values: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Reference:
-    """The training images' fits. Class c's are `fits[edges[c]:edges[c + 1]]`, ascending."""
+    """The raw typicality of the training images, against which percentiles are taken.
 
-    fits: np.ndarray
+    Attributes
+    ----------
+    values : array of shape (labelled training rows,)
+    edges : int array of shape (class + 1,)
+        Class c has `values[edges[c]:edges[c + 1]]`, in ascending order.
+    """
+
+    values: np.ndarray
     edges: np.ndarray
 
     @classmethod
-    def of(cls, fits: np.ndarray, labels: np.ndarray, classes: int) -> "Reference":
-        """From the fit and label of every training row. Label -1 is left out."""
-        order = np.lexsort((fits, labels))[np.count_nonzero(labels < 0) :]
-        return cls(fits[order], np.searchsorted(labels[order], np.arange(classes + 1)))
+    def of(cls, raw_typicality: np.ndarray, labels: np.ndarray, classes: int) -> "Reference":
+        """Sort the values of all training rows by class. Rows with the label -1 are left out."""
+        order = np.lexsort((raw_typicality, labels))[np.count_nonzero(labels < 0) :]
+        return cls(raw_typicality[order], np.searchsorted(labels[order], np.arange(classes + 1)))
 
-    def percentiles(self, fits: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """The share of each row's class that fits no better than it does.
+    def percentiles(self, raw_typicality: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Return, for each row, the share of its class that is no more typical than it is.
 
-        Shares are interpolated, and fall toward 0 below the worst member, so that new images
-        keep their order even against a class of a few.
+        Shares are interpolated, and fall toward 0 below the least typical member, so that new
+        images keep their order even against a class of a few.
         """
-        shares = np.empty(len(fits), np.float32)
+        shares = np.empty(len(classes), np.float32)
         for index in np.unique(classes):
-            members = self.fits[self.edges[index] : self.edges[index + 1]]
+            members = self.values[self.edges[index] : self.edges[index + 1]]
             levels, counts = np.unique(members, return_counts=True)
             rows = classes == index
-            within = np.interp(fits[rows], levels, counts.cumsum() / len(members))
-            shares[rows] = within / (1 + np.maximum(levels[0] - fits[rows], 0))
+            within = np.interp(raw_typicality[rows], levels, counts.cumsum() / len(members))
+            shares[rows] = within / (1 + np.maximum(levels[0] - raw_typicality[rows], 0))
         return shares
-
-
-@dataclass(frozen=True)
-class Description:
-    """One row an image. `signature` is against the predicted class, the rest against its own."""
-
-    semantic_value: np.ndarray
-    distance: np.ndarray
-    typicality: np.ndarray
-    signature: np.ndarray
-
-
-def own_class(labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The class that an image is held against: its label, or the predicted one if it has none."""
-    return np.where(labels >= 0, labels, predicted)
-
-
-def describe(
-    prototypes: Prototypes,
-    reference: Reference,
-    features: np.ndarray,
-    labels: np.ndarray,
-    predicted: np.ndarray,
-    fits: np.ndarray,
-) -> Description:
-    """Describe rows whose `predicted` classes and `fits` are known. Label -1 is no label."""
-    own = own_class(labels, predicted)
-    parts = [
-        (
-            prototypes.semantic_value(features[batch], own[batch]),
-            prototypes.distance(features[batch], own[batch]),
-            prototypes.signatures(features[batch], predicted[batch]),
-        )
-        for batch in batches(len(features), 8 * features.shape[1])
-    ]
-    value, distance, signature = map(np.concatenate, zip(*parts, strict=True))
-    return Description(value, distance, reference.percentiles(fits, own), signature)

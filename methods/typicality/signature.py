@@ -58,5 +58,5 @@ def signatures(
 
 
 def normalise_halves(signatures: np.ndarray) -> np.ndarray:
-    """Each half at unit length, the form in which signatures cluster well. (n, length)."""
+    """Bring each half of `signatures` (n, length) to unit length, at which they cluster well."""
     return unit(signatures.reshape(-1, signatures.shape[1] // 2)).reshape(signatures.shape)

@@ -1,4 +1,8 @@
-"""A commit's fitted models as arrays: prototypes, scorer, neighbour index and zero-shot model."""
+"""How fitted models are kept in a store: a `write_` and a `read_` function for each part.
+
+A commit's `model` group holds the scaling, the prototypes, the scorer, the reference for
+typicality and the neighbour index. Its `zeroshot` group holds the zero-shot model.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,9 +14,11 @@ from scipy import sparse
 from ...errors import TypicaError
 from ...methods.neighbours import Index, Neighbours, ReadVectors
 from ...methods.scaling import Scaling
+from ...methods.typicality.evidence import Classifiers
 from ...methods.typicality.head import Head
+from ...methods.typicality.model import Model
 from ...methods.typicality.prototypes import Prototypes
-from ...methods.typicality.scores import Classifiers, Reference, Scorer
+from ...methods.typicality.scores import Blend, Reference, Scorer
 from ...methods.zeroshot.calibration import Calibration
 from ...methods.zeroshot.embedding import Embedding
 from ...methods.zeroshot.hierarchy import Taxonomy
@@ -22,19 +28,57 @@ from .arrays import Group, Rows
 from .commits import TRAIN, Commit, Split
 
 BY_CLASS = ("class", "feature")
-
 VECTORS = "index_vectors"
+
+_DIRECTION_PREFIX = "matcher_"
+# The arrays of a forest and of a sparse matrix, with their dimensions.
+_FOREST = {
+    "roots": ["tree"],
+    "feature": ["node"],
+    "threshold": ["node"],
+    "children": ["node", "side"],
+}
+_CSR = {"data": ["entry"], "indices": ["entry"], "indptr": ["edge"]}
 
 
 def class_names(commit: Commit) -> np.ndarray:
-    """The model's classes. A collection without labels is described as one class, named ""."""
+    """Return the names of a commit's classes, in the order of its prototypes.
+
+    Parameters
+    ----------
+    commit : Commit
+
+    Returns
+    -------
+    array of shape (class,)
+        A collection without labels is described as one class, whose name is empty.
+    """
     return np.array(commit.classes or ("",))
 
 
 def read_labels(commit: Commit, split: Split, rows: Rows = slice(None)) -> np.ndarray:
-    """Each row's class in the model, or -1."""
+    """Read the class of some rows, as an index into `class_names`.
+
+    Parameters
+    ----------
+    commit : Commit
+    split : Split
+    rows : slice or int array, optional
+        By default, all rows.
+
+    Returns
+    -------
+    int array of shape (n,)
+        It is -1 for a row with no label, or with a label that `train` lacks.
+    """
     labels = split.read("class_index", rows).astype(np.intp)
     return labels if commit.classes or split.name != TRAIN else np.zeros_like(labels)
+
+
+def read_model(commit: Commit) -> Model:
+    """Read the `Model` that scores images against a commit's training rows."""
+    prototypes, reference = read_prototypes(commit.model), read_reference(commit.model)
+    return Model(class_names(commit), read_scorer(commit), prototypes, reference)
 
 
 def write_scaling(group: Group, scaling: Scaling) -> None:
@@ -45,9 +89,9 @@ def write_scaling(group: Group, scaling: Scaling) -> None:
 
 
 def read_scaling(group: Group) -> Scaling:
-    """The group's scaling. One that has none takes features as they are."""
+    """Read a group's scaling. A group that has none takes features as they are."""
     length = float(group.read("usual_length")) if group.has("usual_length") else 0.0
-    return Scaling(length, *(group.read("scaling") if group.has("scaling") else ()))
+    return Scaling(length, *group.read("scaling")) if group.has("scaling") else Scaling(length)
 
 
 def _head_prefix(scaling: Scaling) -> str:
@@ -72,12 +116,14 @@ def _read_head(model: Group, with_folds: bool, prefix: str = "") -> Head:
 
 
 def write_prototypes(model: Group, prototypes: Prototypes, typical: np.ndarray) -> None:
+    """Store the prototypes and their numbers of `typical` members. `write_scorer` adds the head."""
     model.put("mean", prototypes.mean, BY_CLASS)
     model.put("std", prototypes.std, BY_CLASS)
     model.put("typical", typical, ["class"])
 
 
 def read_prototypes(model: Group) -> Prototypes:
+    """Read the prototypes from a commit's `model` group."""
     return Prototypes(*map(model.read, ["mean", "std", "weights", "bias"]))
 
 
@@ -86,38 +132,41 @@ def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
     if prefix := _head_prefix(scorer.classifiers.scaling):
         _write_head(model, head)
     _write_head(model, scorer.classifiers.head, prefix)
-    if scorer.classifiers.matcher:
-        _write_head(model, scorer.classifiers.matcher, "matcher_")
-    model.put("evidence_weights", scorer.coefficients, ["evidence"])
+    if scorer.classifiers.direction_head:
+        _write_head(model, scorer.classifiers.direction_head, _DIRECTION_PREFIX)
+    model.put("evidence_weights", scorer.evidence_weights, ["evidence"])
     model.put("fit_weights", scorer.blend, ["statistic", "sign"])
 
 
-def read_scorer(commit: Commit, with_folds: bool = False) -> Scorer:
-    """Only training rows need the folds."""
-    model, coefficients = commit.model, commit.model.read("evidence_weights")
-    fitted = len(coefficients) > 2  # the third kind of evidence is the matcher's
+def read_scorer(commit: Commit, training: bool = False) -> Scorer:
+    """Read a commit's scorer, with the parts that only training rows need if `training` is set."""
+    model, weights = commit.model, commit.model.read("evidence_weights")
+    fitted = len(weights) > 2  # Only a fitted head has directions, the third kind of evidence.
     scaling = read_scaling(model)
-    head = _read_head(model, fitted and with_folds, _head_prefix(scaling))
-    matcher = _read_head(model, with_folds, "matcher_") if fitted else None
+    head = _read_head(model, fitted and training, _head_prefix(scaling))
+    direction_head = _read_head(model, training, _DIRECTION_PREFIX) if fitted else None
     # The bounds give every training row's class without a read.
     train = commit.splits[TRAIN]
     bounds = train.bounds if commit.classes else (0, train.rows)
     sizes = np.diff([*bounds, train.rows])
     labels = np.repeat([*range(len(bounds) - 1), -1], sizes)
-    classifiers = Classifiers(head, matcher, labels, scaling)
-    return Scorer(classifiers, coefficients, model.read("fit_weights"))
+    classifiers = Classifiers(head, direction_head, labels, scaling)
+    return Scorer(classifiers, weights, Blend(*model.read("fit_weights")))
 
 
 def write_reference(model: Group, reference: Reference) -> None:
-    model.put("reference_fits", reference.fits, ["member"])
+    """Store the raw typicality of the training rows, sorted by class."""
+    model.put("reference_fits", reference.values, ["member"])
     model.put("reference_edges", reference.edges, ["class_edge"])
 
 
 def read_reference(model: Group) -> Reference:
+    """Read the raw typicality of the training rows, sorted by class."""
     return Reference(model.read("reference_fits"), model.read("reference_edges"))
 
 
 def write_centroids(model: Group, centroids: np.ndarray) -> None:
+    """Store the centres of the index's cells, (cell, feature)."""
     model.put("index_centroids", centroids, ["cell", "feature"])
 
 
@@ -130,7 +179,18 @@ def write_index(model: Group, index: Index, chunk_rows: int) -> None:
 
 
 def read_index(commit: Commit) -> tuple[Index, ReadVectors]:
-    """The index, and a reader of its vectors that fetches a chunk once if asked in order."""
+    """Read a commit's neighbour index, as `neighbours.search` takes it.
+
+    Parameters
+    ----------
+    commit : Commit
+
+    Returns
+    -------
+    index : Index
+    read_vectors : callable
+        Reads a slice of the index's vectors. Asked in order, it fetches each chunk once.
+    """
     model, size = commit.model, commit.splits[TRAIN].chunk_rows
 
     @lru_cache(maxsize=1)
@@ -146,28 +206,20 @@ def read_index(commit: Commit) -> tuple[Index, ReadVectors]:
 
 
 def read_neighbours(split: Split, rows: Rows) -> Neighbours:
+    """Read the nearest training rows of some rows of a split."""
     return Neighbours(split.read("neighbours", rows), split.read("neighbour_similarity", rows))
 
 
-_FOREST = {
-    "roots": ["tree"],
-    "feature": ["node"],
-    "threshold": ["node"],
-    "children": ["node", "side"],
-}
-
-_CSR = {"data": ["entry"], "indices": ["entry"], "indptr": ["edge"]}
-
-
 def write_zeroshot_model(group: Group, model: ZeroShotModel, notes: Sequence[str]) -> None:
+    """Store a zero-shot model in a new group, with the `notes` that its fit left for the user."""
     taxonomy, embedding, topic_model = model.taxonomy, model.embedding, model.topic_model
     group.make(
         {
             "settings": model.settings.to_record(),
             "classes": list(taxonomy.classes),
             "calibration": asdict(model.calibration),
-            "power": embedding and embedding.power,
-            "sample_width": topic_model and topic_model.sample_width,
+            "power": embedding.power if embedding else None,
+            "sample_width": topic_model.sample_width if topic_model else None,
             "notes": list(notes),
         }
     )
@@ -188,6 +240,13 @@ def write_zeroshot_model(group: Group, model: ZeroShotModel, notes: Sequence[str
 
 
 def zeroshot_group(commit: Commit) -> Group:
+    """Return the group that holds a commit's zero-shot model.
+
+    Raises
+    ------
+    TypicaError
+        If the commit has no such model.
+    """
     if not commit.zeroshot:
         raise TypicaError(
             f"{commit.store} has no zero-shot model: "
@@ -197,14 +256,13 @@ def zeroshot_group(commit: Commit) -> Group:
 
 
 def read_zeroshot_model(group: Group) -> tuple[ZeroShotModel, list[str]]:
-    """The model, and the notes from its fit."""
+    """Read a zero-shot model, and the notes that its fit left for the user."""
     attrs, read = group.attrs, group.read
     settings, means = ZeroShotSettings.from_record(attrs["settings"]), read("means")
     taxonomy = Taxonomy(tuple(attrs["classes"]), len(means), read("membership"), read("like"))
-    embedding = attrs["power"] and Embedding(
-        attrs["power"], read("centre"), read("axes"), read_scaling(group)
-    )
-    topic_model = None
+    embedding = topic_model = None
+    if attrs["power"]:
+        embedding = Embedding(attrs["power"], read("centre"), read("axes"), read_scaling(group))
     if attrs["sample_width"]:
         from ...methods.zeroshot.forest import Forest
         from ...methods.zeroshot.topics import TopicModel
@@ -223,4 +281,5 @@ def write_histograms(group: Group, counts: sparse.csr_array, rows: np.ndarray) -
 
 
 def read_histograms(group: Group) -> sparse.csr_array:
+    """Read the counts that `write_histograms` stored, (image, word)."""
     return sparse.csr_array(tuple(map(group.read, _CSR)), tuple(group.attrs["shape"]))

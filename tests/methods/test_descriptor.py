@@ -1,16 +1,39 @@
+import doctest
+
 import numpy as np
 import pytest
 from blobs import blobs, mislabel, random_keys
 from sklearn.metrics import average_precision_score
 from sklearn.utils.estimator_checks import check_estimator
 
+from typica.methods import descriptor
 from typica.methods.descriptor import PrototypeDescriptor
+from typica.methods.typicality import prototypes
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_it_passes_scikit_learns_checks():
     results = check_estimator(PrototypeDescriptor(), on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+@pytest.mark.parametrize("module", [descriptor, prototypes])
+def test_the_docstrings_examples_run(module):
+    failed, attempted = doctest.testmod(module)
+    assert attempted
+    assert not failed
+
+
+@pytest.mark.parametrize("classes", [1, 2, 5])
+def test_probabilities_agree_with_predictions(classes):
+    features, labels = blobs(400, classes=classes, spread=4)
+    fitted = PrototypeDescriptor().fit(features[:300], np.array(list("edcba"))[labels[:300]])
+    probabilities = fitted.predict_proba(features[300:])
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    likeliest = fitted.classes_[probabilities.argmax(axis=1)]
+    np.testing.assert_array_equal(likeliest, fitted.predict(features[300:]))
+    np.testing.assert_array_equal(likeliest, fitted.describe(features[300:]).predicted)
 
 
 def test_wrong_labels_are_found_corrected_and_counted():

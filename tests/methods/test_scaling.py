@@ -145,7 +145,9 @@ def test_rows_of_any_length_have_a_direction():
     np.testing.assert_allclose(unit(rows), [[0.6, 0.8]] * 3 + [[0, 0]], rtol=1e-6)
 
 
-@pytest.mark.parametrize("method", ["prototypes", "topics", "paper"])
+@pytest.mark.parametrize(
+    "method", ["prototypes", pytest.param("topics", marks=pytest.mark.slow), "paper"]
+)
 def test_zero_shot_methods_take_any_scale(method):
     features, labels = blobs(240, classes=4, spread=0.6)
     order = np.argsort(labels, kind="stable")

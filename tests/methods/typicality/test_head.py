@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 from blobs import blobs, random_keys
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from typica.methods.typicality.head import class_statistics, fit_heads, fold_of, principal_basis
+from typica.methods.keys import fold_of
+from typica.methods.typicality.head import class_statistics, fit_heads, principal_basis
 from typica.methods.typicality.prototypes import build_prototypes, member_moments
 
 
@@ -30,7 +32,7 @@ def test_any_partition_gives_the_same_head():
         np.testing.assert_allclose(a.bias, b.bias, atol=1e-5)
 
 
-def test_a_row_is_judged_by_a_head_fitted_without_its_fold():
+def test_a_row_is_scored_by_a_head_fitted_without_its_fold():
     (features, labels), keys = blobs(300), random_keys(300)
     held = fold_of(keys) == 2
     without = fitted(features[~held], labels[~held], keys[~held])
@@ -38,6 +40,7 @@ def test_a_row_is_judged_by_a_head_fitted_without_its_fold():
     np.testing.assert_allclose(found, without.logits(features[held]), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_wide_features_are_classified_through_the_basis():
     features, labels = blobs(1300, width=1100, spread=4)
     basis = principal_basis(features[:1100])
