@@ -4,11 +4,17 @@ from dataclasses import dataclass
 
 
 class TypicaError(Exception):
-    """A problem that the user can mend. The message names the object, the value and the remedy."""
+    """A problem that the user can mend, such as bad input or a source that cannot be reached.
+
+    Its message names the object, the value and the remedy. The command line prints it as it is.
+    """
 
 
 class DamagedStoreError(TypicaError):
-    """A chunk or record that a commit relies on is missing, or fails its checksum."""
+    """A chunk or record that a commit relies on is missing, or fails its checksum.
+
+    `run` with `verify=True` rebuilds what is lost.
+    """
 
 
 class RefusedError(TypicaError):
@@ -21,7 +27,15 @@ class SupersededError(TypicaError):
 
 @dataclass(frozen=True)
 class Failure:
-    """An image that could not be used, and why. It never stops the others."""
+    """An image that could not be used. It never stops the others.
+
+    Attributes
+    ----------
+    path : str
+        The image, as the source names it.
+    reason : str
+        Why it could not be used.
+    """
 
     path: str
     reason: str

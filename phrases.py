@@ -18,6 +18,7 @@ def listed(
 
 
 def counted(count: int, one: str, many: str = "") -> str:
+    """A count with its noun, such as "1 class" or "1,000 classes"."""
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
@@ -28,12 +29,14 @@ def hint(name: str, known: Iterable[str]) -> str:
 
 
 def failure_lines(failures: Sequence[Failure], most: int) -> list[str]:
+    """An indented line for each of the first `most` failures, and one that counts the rest."""
     lines = [f"  {failure.path}: {failure.reason}" for failure in failures[:most]]
     more = len(failures) - most
     return [*lines, f"  and {more:,} more, which --json lists"] if more > 0 else lines
 
 
 def ignored_lines(ignored: Mapping[str, int]) -> list[str]:
+    """A line that counts the ignored files by reason, or no line if there are none."""
     reasons = ", ".join(f"{reason} ({count:,})" for reason, count in ignored.items())
     return [f"Ignored {reasons}."] if ignored else []
 

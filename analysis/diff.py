@@ -19,11 +19,12 @@ DIGEST = ["high", "low"]
 
 
 def digest_columns(digests: np.ndarray) -> dict[str, np.ndarray]:
-    """From digests of shape (rows, 16)."""
+    """The `DIGEST` columns for digests of shape (rows, 16)."""
     return dict(zip(DIGEST, np.ascontiguousarray(digests).view("<u8").T, strict=True))
 
 
 def digest_bytes(table: pd.DataFrame) -> np.ndarray:
+    """The digests of a table's rows, of shape (rows, 16)."""
     return np.ascontiguousarray(table[DIGEST].to_numpy("<u8")).view(np.uint8)
 
 
@@ -42,10 +43,24 @@ def stored_table(split: Split) -> pd.DataFrame:
 
 
 def recall(items: pd.DataFrame, stored: pd.DataFrame | None, live: Collection[str]) -> pd.DataFrame:
-    """Add `high`, `low`, `pack` and `row` to a listing. `row` is -1 where the file must be read.
+    """Find the listed images whose features the store has already.
 
-    An image is recalled if its path and stamp are those stored, and its pack is among `live`.
-    `same` marks those whose label is also the stored one.
+    An image is known if its path and its stamp are the stored ones, and its pack still exists.
+
+    Parameters
+    ----------
+    items : DataFrame
+        The items of a listing.
+    stored : DataFrame or None
+        Stored rows, as `stored_table` gives them.
+    live : collection of str
+        The packs that exist.
+
+    Returns
+    -------
+    DataFrame
+        `items` with the `DIGEST` columns, `pack`, `row` and `same`. `row` is -1 where the file must
+        be read, and `same` marks the known images whose label is also the stored one.
     """
     table = items.assign(high=np.uint64(0), low=np.uint64(0), pack="", row=np.int32(-1), same=False)
     if stored is None:
@@ -86,7 +101,24 @@ def list_as_before(
     exclude: Sequence[str] = (),
     mapper: Mapper = map_locally,
 ) -> Listing:
-    """List `source`. A `split` or `labels` that is None stays as `previous` has it."""
+    """List a source with the split name and the label tables that its store remembers.
+
+    Parameters
+    ----------
+    source : str
+    previous : Commit or None
+        The store's latest commit.
+    split, labels : str or None
+        The options of this run. One that is None stays as `previous` has it.
+    clear_labels : bool
+        Whether to do without the remembered tables.
+    exclude, mapper
+        As for `list_collection`.
+
+    Returns
+    -------
+    Listing
+    """
     url, names, tables = absolute(source), [], {}
     for name, stored in previous.splits.items() if previous else ():
         if stored.source == url:

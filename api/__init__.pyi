@@ -9,9 +9,10 @@ from .results import compare as compare
 from .results import duplicates as duplicates
 from .results import export as export
 from .results import open_dataset as open_dataset
+from .results import open_prototypes as open_prototypes
 from .results import open_table as open_table
 from .results import report as report
-from .sources import check as check
+from .upkeep import check as check
 from .upkeep import prune as prune
 from .upkeep import status as status
 from .zeroshot import zeroshot_evaluate as zeroshot_evaluate

@@ -1,78 +1,59 @@
-"""The main job: once, on a schedule, or on the demo's digits."""
+"""The main job: once, on a schedule, or on the demo's digits.
+
+The server and the cluster take seconds to start. They do so in other processes while this one
+imports the flow, which is why the imports are inside the functions.
+"""
 
 import asyncio
-import inspect
 import sys
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from ..flows.options import Location
-from ..flows.services import local_services
-from ..flows.stages.summary import RunSummary
+from ..analysis.summary import RunSummary
+from ..flows.options import RunOptions
+from ..flows.parameters import Location, takes
+from ..flows.services import local_server, local_services
 from ..streams import protect_streams
-from ..vision.models.identity import Device, Precision
 
 
-def run(
-    source: Location,
-    store: Location,
-    *,
-    model: str | None = None,
-    weights: Location | None = None,
-    precision: Precision | None = None,
-    head: Location | None = None,
-    split: str | None = None,
-    labels: Location | None = None,
-    hierarchy: Location | None = None,
-    device: Device = "auto",
-    scheduler: str | None = None,
-    workers: int | None = None,
-    verify: bool = False,
-    allow_removals: bool = False,
-    clear: Sequence[str] = (),
-    drop_split: Sequence[str] = (),
-) -> RunSummary:
-    """Bring `store` up to date with the collection at `source`.
+@takes(RunOptions)
+def run(options: RunOptions) -> RunSummary:
+    """Bring a store up to date with a collection: features, prototypes, scores and signatures.
 
-    The options are those of `typica run`. A model, precision, head, label table or hierarchy that
-    is left out stays as the store has it, and `clear` names those of the last three to reset.
+    Only new and edited images go through the model. A model, precision, head, label table or
+    hierarchy that is left out stays as the store has it.
+
+    {parameters}
+
+    Returns
+    -------
+    RunSummary
+        Single files that cannot be used are listed in its `failures`.
+
+    Raises
+    ------
+    TypicaError
+        If the input is bad or the run cannot finish. The store's last commit is then untouched.
+
+    Examples
+    --------
+    >>> summary = api.run("photos", "out")
+    >>> summary.images, summary.classes
+    (48, 3)
     """
-    options, start = dict(locals()), perf_counter()
-    # The server and the cluster start in other processes while this one imports and lists.
-    with local_services(scheduler, device, workers):
-        from ..flows.options import flow_parameters
-        from ..flows.stages.prepare import is_near, prepare, prepared
+    start = perf_counter()
+    with local_services(options.scheduler, options.device, options.workers):
+        from ..flows.stages.prepare import prepared_ahead
 
-        parameters = flow_parameters(options)
-        found = prepare(parameters) if is_near(parameters) else None
+        with prepared_ahead(options):
+            from ..flows.describe import describe
+            from ..flows.runtime.launch import launch
 
-        from ..flows.describe import describe
-        from ..flows.runtime.launch import launch
-
-        with prepared(found):
-            summary = launch(describe, **parameters)
+            summary = launch(describe, options)
     return replace(summary, seconds=perf_counter() - start)
-
-
-@dataclass(frozen=True)
-class Demo:
-    run: RunSummary
-    report: Path
-
-
-def demo(folder: Location = "typica-demo") -> Demo:
-    """Describe scikit-learn's handwritten digits, some of them mislabelled, and write a report."""
-    from ..storage.sources.demo import write_digits
-    from . import report
-
-    place = Path(folder)
-    summary = run(write_digits(place), place / "store", model="gist")
-    report(place / "store", place / "report.html")
-    return Demo(summary, (place / "report.html").resolve())
 
 
 def serve(
@@ -85,24 +66,40 @@ def serve(
     port: int = 4200,
     **options: Any,
 ) -> None:
-    """Run on a cron schedule, or every `interval` seconds, until interrupted.
+    """Run on a schedule, watched in the Prefect UI, until interrupted.
 
-    `options` are those of `run`. If no Prefect API is configured, a lasting server with its UI
-    listens on `port` of loopback. Its password is `PREFECT_SERVER_API_AUTH_STRING`, or else is
-    made at the first start and kept in a file, whose name is printed.
+    If no Prefect API is configured, a server with its UI listens on loopback. Its password is
+    `PREFECT_SERVER_API_AUTH_STRING`, or else is made at the first start and kept in a file whose
+    name is printed.
+
+    Parameters
+    ----------
+    source, store : str or path-like
+        As for `run`.
+    cron : str, optional
+        When to run, such as "0 2 * * *". Give either this or `interval`.
+    interval : float, optional
+        The seconds between runs.
+    timezone : str, default="UTC"
+        The time zone of `cron`, such as "Europe/Paris".
+    port : int, default=4200
+        The port of the local server.
+    **options
+        Any other options of `run`.
+
+    Raises
+    ------
+    TypicaError
+        If the schedule, an option or the source is bad, or the port is taken.
     """
     protect_streams()
-    from ..flows.options import flow_parameters
     from ..flows.runtime.launch import configured_api, quiet, ui_address, use_api
     from ..flows.serve import read_schedule, serve_flows
-    from ..flows.services import local_server
-    from ..flows.stages.prepare import prepare
+    from ..flows.stages.prepare import prepare_run
 
-    bound = inspect.signature(run).bind(source, store, **options)
-    bound.apply_defaults()
-    parameters = flow_parameters(bound.arguments)
+    chosen = RunOptions(source, store, **options)
     schedule = read_schedule(cron, interval, timezone)
-    prepare(parameters)  # A mistake shows now, and not at two in the morning.
+    prepare_run(chosen)  # A mistake shows now, and not at two in the morning.
     with ExitStack() as stack:
         server = None if configured_api() else stack.enter_context(local_server(port, lasting=True))
         stack.enter_context(use_api(server))
@@ -111,8 +108,47 @@ def serve(
         if server:
             place = server.password_file or "PREFECT_SERVER_API_AUTH_STRING"
             _tell(f"Sign in with the whole line in {place}")
-        asyncio.run(serve_flows(parameters, schedule, server is not None, _tell))
+        asyncio.run(serve_flows(chosen, schedule, server is not None, _tell))
 
 
 def _tell(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What the demo made.
+
+    Attributes
+    ----------
+    run : RunSummary
+        The result of its run.
+    report : Path
+        The report's file.
+    """
+
+    run: RunSummary
+    report: Path
+
+
+def demo(folder: Location = "typica-demo") -> Demo:
+    """Describe scikit-learn's handwritten digits, some of them mislabelled, and write a report.
+
+    It uses the GIST descriptor, and so downloads nothing.
+
+    Parameters
+    ----------
+    folder : str or path-like, default="typica-demo"
+        A local folder for the digits, the store and the report.
+
+    Returns
+    -------
+    Demo
+    """
+    from ..storage.sources.demo import write_digits
+    from .results import report
+
+    place = Path(folder)
+    summary = run(write_digits(place), place / "store", model="gist")
+    report(place / "store", place / "report.html")
+    return Demo(summary, (place / "report.html").resolve())

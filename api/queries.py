@@ -20,27 +20,58 @@ from ..analysis.lookup import (
     scores_of,
 )
 from ..errors import Failure, TypicaError
-from ..flows.options import Location
-from ..report.figures import draw_explanation
+from ..flows.parameters import Location
 from ..storage.files import replacing, require_not_input, require_suffix
 from ..storage.store.commits import TRAIN
 from ..storage.store.models import class_names, read_prototypes
 from ..storage.store.root import Store
 
+#: How many typical images, and how many nearest ones, an explanation shows.
+_SHOWN = 6
+
 
 @dataclass(frozen=True)
 class Scores:
-    """Both lists keep the order in which the images were given."""
+    """The scores of some images. Both lists keep the order in which the images were given.
+
+    Attributes
+    ----------
+    scores : list of Score
+        One for each usable image.
+    failures : list of Failure
+        The images that could not be used.
+    """
 
     scores: list[Score]
     failures: list[Failure]
 
 
 def score(store: Location, images: Image | Sequence[Image]) -> Scores:
-    """Describe each image as `run` would in an unlabelled split.
+    """Describe images against the stored prototypes, as `run` would in an unlabelled split.
 
-    An image is a path or URL, a file's bytes, or pixels. The path of an image that the store
-    holds gives its stored scores. Images that cannot be used are listed, unless all are so.
+    A stored image gets its stored scores.
+
+    Parameters
+    ----------
+    store : str or path-like
+        The path or URL of a store that a run has finished.
+    images : image or sequence of images
+        A path or URL, a file's bytes, an array of pixels, or the path of a stored image as
+        `export` lists it, such as "cat/1.jpg" or "val/cat/1.jpg".
+
+    Returns
+    -------
+    Scores
+
+    Raises
+    ------
+    TypicaError
+        If none of the images can be used.
+
+    Examples
+    --------
+    >>> api.score("out", "photos/val/cross/1000.png").scores[0].predicted
+    'cross'
     """
     opened = Store.open(os.fspath(store))
     commit = opened.latest()
@@ -50,6 +81,16 @@ def score(store: Location, images: Image | Sequence[Image]) -> Scores:
 
 @dataclass(frozen=True)
 class Similar:
+    """The training images that are most like one image.
+
+    Attributes
+    ----------
+    image : str
+        The name of the image that was asked about.
+    matches : list of Match
+        The most similar first.
+    """
+
     image: str
     matches: list[Match]
 
@@ -61,9 +102,33 @@ def similar(
     count: int = 10,
     by: Literal["features", "signature"] = "features",
 ) -> Similar:
-    """The `count` training images nearest to a file, or to a stored image, which is left out.
+    """Find the training images that are nearest to an image. A stored image is itself left out.
 
-    Features find what looks alike. Signatures favour images of the same predicted class.
+    Parameters
+    ----------
+    store : str or path-like
+        The path or URL of a store that a run has finished.
+    image : image
+        A path or URL, a file's bytes, an array of pixels, or the path of a stored image as
+        `export` lists it, such as "cat/1.jpg" or "val/cat/1.jpg".
+    count : int, default=10
+        How many images to list.
+    by : {"features", "signature"}, default="features"
+        Features find what looks alike. Signatures favour images of the same predicted class.
+
+    Returns
+    -------
+    Similar
+
+    Raises
+    ------
+    TypicaError
+        If the image cannot be used, or `count` is under 1.
+
+    Examples
+    --------
+    >>> [match.label for match in api.similar("out", "val/cross/1000.png", count=2).matches]
+    ['cross', 'cross']
     """
     if by not in ("features", "signature"):
         raise TypicaError(f"Cannot search by {by!r}: choose features or signature.")
@@ -76,22 +141,35 @@ def similar(
     return Similar(located.name, find(commit, located, count))
 
 
-IMAGES = 6
-
-
 @dataclass(frozen=True)
 class Explanation:
+    """Why an image scored as it did.
+
+    Attributes
+    ----------
+    score : Score
+        The image's scores.
+    against : str
+        The class whose prototype it is held against: its label, or else the predicted class.
+    usual_distance : float
+        The median distance of that class's training images.
+    terms : list of Term
+        The features that add most to its distance, the largest first.
+    most_typical : list of str
+        The paths of the class's most typical training images.
+    nearest : list of Match
+        The training images that are nearest to it.
+    """
+
     score: Score
-    #: The class whose prototype the image is held against: its label, or else the predicted one.
     against: str
-    #: The median distance of that class's training images.
     usual_distance: float
-    #: The largest terms of the distance, the largest first.
     terms: list[Term]
     most_typical: list[str]
     nearest: list[Match]
 
     def lines(self) -> list[str]:
+        """The explanation as the command prints it."""
         score = self.score
         likelier = f" Its label is in doubt: {score.suggested_label} is likelier."
         return [
@@ -114,9 +192,31 @@ class Explanation:
 
 
 def explain(store: Location, image: Image, *, picture: Location | None = None) -> Explanation:
-    """Break an image's distance into features, beside the most typical and the nearest images.
+    """Break an image's distance down by feature, and list the most typical and the nearest images.
 
-    `image` is a file, or the path of an image that the store holds. `picture` is a .png to draw.
+    Parameters
+    ----------
+    store : str or path-like
+        The path or URL of a store that a run has finished.
+    image : image
+        A path or URL, a file's bytes, an array of pixels, or the path of a stored image as
+        `export` lists it, such as "cat/1.jpg" or "val/cat/1.jpg".
+    picture : str or path-like, optional
+        A .png file in which to draw the explanation.
+
+    Returns
+    -------
+    Explanation
+
+    Raises
+    ------
+    TypicaError
+        If the image cannot be used, or the picture cannot be written.
+
+    Examples
+    --------
+    >>> api.explain("out", "val/cross/1000.png").against
+    'cross'
     """
     opened = Store.open(os.fspath(store))
     commit = opened.latest()
@@ -130,16 +230,18 @@ def explain(store: Location, image: Image, *, picture: Location | None = None) -
     index = names.index(score.label if score.label in names else score.predicted)
     members = slice(*train.bounds[index : index + 2]) if commit.classes else slice(0, train.rows)
     distances = train.read("distance", members)
-    typical = members.start + np.argsort(-train.read("typicality", members), kind="stable")[:IMAGES]
+    typical = members.start + np.argsort(-train.read("typicality", members), kind="stable")[:_SHOWN]
     explanation = Explanation(
         score,
         names[index],
         float(np.median(distances.astype(float))),
         largest_terms(read_prototypes(commit.model), located.features, index),
         train.read("path", typical).tolist(),
-        nearest_matches(commit, located, IMAGES),
+        nearest_matches(commit, located, _SHOWN),
     )
     if picture:
+        from ..report.figures import draw_explanation  # matplotlib is slow to import
+
         own = located.thumbnail
         if stored := located.stored:
             (own,) = opened.thumbnails(stored.split, np.array([stored.row]))

@@ -1,113 +1,113 @@
-"""What a store holds, whether it is whole, and freeing what it no longer needs."""
+"""Looking after a source and a store: checking one, and inspecting and pruning the other."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ..errors import DamagedStoreError
-from ..flows.options import Location
-from ..phrases import listed
-from ..storage.store.health import find_damage, stored_bytes
+from ..analysis.status import Status, status_of
+from ..flows.parameters import Location
 from ..storage.store.maintenance import GRACE_HOURS, Pruned, prune_store
-from ..storage.store.root import FORMAT, Store
-from ..storage.store.settings import Settings
-from ..vision.models.identity import Identity
+from ..storage.store.root import Store
+
+if TYPE_CHECKING:
+    from ..analysis.check import Check
 
 
-@dataclass(frozen=True)
-class Status:
-    store: str
-    format: int
-    model: Identity
-    #: The latest commit's number and time; None while no run has finished.
-    commit: int | None
-    time: str | None
-    commits: int
-    images: int
-    classes: int
-    splits: dict[str, int]
-    failed: int
-    zeroshot: bool
-    packs: int
-    bytes: int
-    whole: bool
-    problems: list[str]
-    #: Where each split came from.
-    sources: dict[str, str]
-    #: The options that later runs keep: `head`, `labels` (by split), `hierarchy` and `zeroshot`.
-    settings: dict[str, Any]
+def check(
+    source: Location,
+    *,
+    store: Location | None = None,
+    split: str | None = None,
+    labels: Location | None = None,
+    sample: int = 1000,
+) -> "Check":
+    """Count a collection's classes and find its problems, with no model, server or cluster.
 
-    def lines(self) -> list[str]:
-        splits = ", ".join(f"{name} {count:,}" for name, count in self.splits.items())
-        latest = [
-            f"Commit   {self.commit} of {self.time}",
-            f"Images   {self.images:,} in {self.classes:,} classes ({splits})",
-            f"Failed   {self.failed:,}",
-            *self._setting_lines(),
-        ]
-        return [
-            f"Store    {self.store} (format {self.format})",
-            f"Model    {self.model}",
-            *(latest if self.commit else ["Commit   none: no run has finished"]),
-            f"Size     {self.bytes / 1e6:,.1f} MB (commits {self.commits}, packs {self.packs:,})",
-            f"Whole    {'yes' if self.whole else 'no'}",
-            *self.problems[:10],
-        ]
+    Parameters
+    ----------
+    source : str or path-like
+        The collection: a folder, archive or .npz file, as a path or URL.
+    store : str or path-like, optional
+        A store whose remembered options apply, and whose images need not be read again. Nothing
+        is written to it.
+    split : str, optional
+        The one split to read, or the name for a source that has no splits.
+    labels : str or path-like, optional
+        A table of paths and labels, or ImageNet's devkit.
+    sample : int, default=1000
+        How many images to open, to see whether they can be read.
 
-    def _setting_lines(self) -> Iterator[str]:
-        for title, by_split in {"Source": self.sources, "Labels": self.settings["labels"]}.items():
-            for url in dict.fromkeys(by_split.values()):
-                splits = ", ".join(split for split in by_split if by_split[split] == url)
-                yield f"{title:8} {url} ({splits})"
-        head = self.settings["head"]
-        yield f"Head     {head if isinstance(head, str) else f'its own, of {len(head):,} classes'}"
-        if options := self.settings["zeroshot"]:
-            shown = (
-                options | {"unseen": listed(options["unseen"], 12)}
-                if "unseen" in options
-                else options
-            )
-            named = "; ".join(f"{name} {value}" for name, value in shown.items())
-            state = "a zero-shot model" if self.zeroshot else "zero-shot settings, but no model"
-            yield f"Also     {state} ({named})"
-            yield f"Groups   from {self.settings['hierarchy']}"
+    Returns
+    -------
+    Check
+
+    Raises
+    ------
+    TypicaError
+        If the source cannot be listed, or its classes are unclear.
+
+    Examples
+    --------
+    >>> api.check("photos").splits
+    {'train': 36, 'val': 12}
+    """
+    from ..analysis.check import check_source
+
+    store, labels = (os.fspath(place) if place else None for place in (store, labels))
+    return check_source(os.fspath(source), store, split, labels, sample)
 
 
 def status(store: Location, *, verify: bool = False) -> Status:
-    """Whole means that no file of the latest commit is missing or empty. `verify` reads them."""
-    opened = Store.open(os.fspath(store))
-    commit, settings, problems = None, Settings(), []
-    try:
-        if commit := opened.newest():
-            problems += find_damage(opened, commit, verify)
-        settings = Settings.of(commit)
-    except DamagedStoreError as error:
-        problems = problems or [str(error)]
-    return Status(
-        store=opened.url,
-        format=FORMAT,
-        model=opened.identity,
-        commit=commit.number if commit else None,
-        time=commit.time if commit else None,
-        commits=len(opened.commit_names()),
-        images=commit.images if commit else 0,
-        classes=len(commit.classes) if commit else 0,
-        splits={name: split.rows for name, split in commit.splits.items()} if commit else {},
-        failed=commit.summary["failed"] if commit else 0,
-        zeroshot=bool(commit and commit.zeroshot),
-        packs=len(opened.packs.names()),
-        bytes=stored_bytes(opened),
-        whole=not problems,
-        problems=problems,
-        sources={name: split.source for name, split in commit.splits.items()} if commit else {},
-        settings=settings.options(),
-    )
+    """Tell what a store holds, which options it remembers, and whether it is whole.
+
+    Parameters
+    ----------
+    store : str or path-like
+        The store's path or URL.
+    verify : bool, default=False
+        Whether to read every chunk and test its checksum. Otherwise a store is whole if no file
+        of its latest commit is missing or empty.
+
+    Returns
+    -------
+    Status
+        Damage is listed in its `problems`, and is not raised.
+
+    Raises
+    ------
+    TypicaError
+        If there is no store at that place.
+
+    Examples
+    --------
+    >>> api.status("out", verify=True).whole
+    True
+    """
+    return status_of(Store.open(os.fspath(store)), verify)
 
 
 def prune(store: Location, *, grace_hours: float = GRACE_HOURS) -> Pruned:
     """Delete what neither the last two commits nor an unfinished run needs.
 
-    The work of an unfinished run is kept until it has written nothing for `grace_hours`.
+    Parameters
+    ----------
+    store : str or path-like
+        The store's path or URL.
+    grace_hours : float, default=24
+        How long the work of an unfinished run is kept after its last write. The thumbnails of
+        the images that the latest commit removed are kept for as long.
+
+    Returns
+    -------
+    Pruned
+
+    Raises
+    ------
+    TypicaError
+        If `grace_hours` is negative, or a file cannot be deleted.
+
+    Examples
+    --------
+    >>> api.prune("out").busy
+    False
     """
     return prune_store(Store.open(os.fspath(store)), grace_hours)

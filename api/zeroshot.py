@@ -9,10 +9,9 @@ import numpy as np
 from ..analysis.lookup import Image, locate_all
 from ..analysis.recognition import Evaluation, Fitted, Prediction, _columns, _predict
 from ..errors import Failure, TypicaError
-from ..flows.options import Location, flow_parameters
+from ..flows.options import EvaluationOptions, FitOptions
+from ..flows.parameters import Location, takes
 from ..flows.services import local_services
-from ..flows.zeroshot_plan import fit_settings, plan_evaluation
-from ..methods.zeroshot.settings import Codebook, Method, Option
 from ..storage.export import write_csv
 from ..storage.files import require_not_input, require_suffix
 from ..storage.store.models import read_zeroshot_model, zeroshot_group
@@ -21,100 +20,56 @@ from ..storage.store.selection import without_labels
 from ..storage.store.settings import Settings
 
 
-def zeroshot_fit(
-    store: Location,
-    hierarchy: Location | None = None,
-    *,
-    method: Method | None = None,
-    codebook: Codebook | None = None,
-    unseen: Sequence[str] = (),
-    unlabelled: str | None = None,
-    trees: int | None = None,
-    leaves: int | None = None,
-    topics: int | None = None,
-    iterations: int | None = None,
-    seed: int | None = None,
-    scheduler: str | None = None,
-    clear: Sequence[Option] = (),
-) -> Fitted:
-    """Fit a zero-shot model and commit it. Later runs refit it with the same settings.
+@takes(FitOptions)
+def zeroshot_fit(options: FitOptions) -> Fitted:
+    """Fit a model that also recognises classes without training images, and commit it.
 
-    The options are those of `typica zeroshot fit`. Each that is left out stays as the store has
-    it, unless `clear` names it.
+    Later runs refit it with the same settings. Each setting that is left out stays as the store
+    has it, unless `clear` names it.
+
+    {parameters}
+
+    Returns
+    -------
+    Fitted
+
+    Raises
+    ------
+    TypicaError
+        If there is no hierarchy, or it does not fit the store's classes.
+
+    Examples
+    --------
+    >>> api.zeroshot_fit("out", "hierarchy.csv").unseen
+    ['triangle']
     """
-    parameters = flow_parameters(dict(locals()))
     # The server and the cluster start in other processes while this one checks and imports.
-    with local_services(scheduler):
-        until_committed(lambda: fit_settings(parameters))
+    with local_services(options.scheduler):
+        from ..flows.stages.prepare import prepare_fit
+
+        until_committed(lambda: prepare_fit(options))
         from ..flows.runtime.launch import launch
         from ..flows.zeroshot import fit
 
-        return launch(fit, **parameters)
-
-
-@dataclass(frozen=True)
-class Removal:
-    """Whether a store had a zero-shot model or settings to remove, and its latest commit now."""
-
-    removed: bool
-    commit: int
-
-
-def zeroshot_remove(store: Location) -> Removal:
-    """Remove the zero-shot model with its hierarchy and settings. Starts no server or cluster.
-
-    Later runs fit none, not even from a group/class tree, until a hierarchy is given or
-    `zeroshot_fit` is called.
-    """
-    opened = Store.open(os.fspath(store))
-
-    def attempt() -> Removal:
-        commit = opened.latest()
-        before = Settings.of(replace(commit, zeroshot=None))
-        if not (commit.zeroshot or before.zeroshot):
-            return Removal(False, commit.number)
-        settings = replace(before, hierarchy=None, zeroshot=None, use_tree=False)
-        draft = replace(commit, zeroshot=None, settings=settings.to_record())
-        with opened.building_on(commit):
-            return Removal(True, opened.commit(draft, after=commit).number)
-
-    return until_committed(attempt)
-
-
-def zeroshot_evaluate(
-    store: Location,
-    *,
-    split: str | None = None,
-    held_out: Sequence[int] = (),
-    seeds: int | None = None,
-    first_seed: int = 0,
-    hierarchy: Location | None = None,
-    method: Method | None = None,
-    codebook: Codebook | None = None,
-    unlabelled: str | None = None,
-    trees: int | None = None,
-    leaves: int | None = None,
-    topics: int | None = None,
-    iterations: int | None = None,
-    pictures: Location | None = None,
-    scheduler: str | None = None,
-) -> Evaluation:
-    """Measure the stored model on a labelled split, or refit it with classes held out.
-
-    The options are those of `typica zeroshot evaluate`. The stored model is never changed.
-    """
-    parameters = flow_parameters(locals() | {"held_out": list(held_out)})
-    with local_services(scheduler):
-        plan_evaluation(parameters)
-        from ..flows.evaluation import evaluate
-        from ..flows.runtime.launch import launch
-
-        return launch(evaluate, **parameters)
+        return launch(fit, options)
 
 
 @dataclass(frozen=True)
 class Predictions:
-    #: Empty if they were written to a file.
+    """The zero-shot model's classes for some images.
+
+    Attributes
+    ----------
+    predictions : list of Prediction
+        One for each usable image, in order. It is empty if they were written to a file.
+    failures : list of Failure
+        The images that could not be used.
+    rows : int
+        The number of predictions.
+    output : str or None
+        The file that they were written to.
+    """
+
     predictions: list[Prediction]
     failures: list[Failure]
     rows: int
@@ -128,10 +83,35 @@ def zeroshot_predict(
     split: str | None = None,
     output: Location | None = None,
 ) -> Predictions:
-    """Classify images, or else a stored split, among all classes. Starts no server or cluster.
+    """Classify images, or else a stored split, among the seen and the unseen classes.
 
-    An image is a path or URL, a file's bytes, pixels, or the path of an image in the store.
-    With `output`, the predictions are streamed to that CSV file.
+    It starts no server or cluster.
+
+    Parameters
+    ----------
+    store : str or path-like
+        The path or URL of a store that has a zero-shot model.
+    images : image or sequence of images
+        A path or URL, a file's bytes, an array of pixels, or the path of a stored image as
+        `export` lists it, such as "cat/1.jpg" or "val/cat/1.jpg".
+    split : str, optional
+        A stored split to classify, in place of `images`.
+    output : str or path-like, optional
+        A .csv file to which the predictions are streamed, in place of being returned.
+
+    Returns
+    -------
+    Predictions
+
+    Raises
+    ------
+    TypicaError
+        If the store has no zero-shot model, or no image can be used.
+
+    Examples
+    --------
+    >>> api.zeroshot_predict("out", split="val").predictions[0].predicted_unseen
+    'triangle'
     """
     if (isinstance(images, np.ndarray) or bool(images)) == bool(split):
         raise TypicaError("Name either some images or a --split to predict.")
@@ -155,3 +135,86 @@ def zeroshot_predict(
     require_not_input(output, commit)
     write_csv(output, map(_columns, predicted))
     return Predictions([], failures, rows, output)
+
+
+@takes(EvaluationOptions)
+def zeroshot_evaluate(options: EvaluationOptions) -> Evaluation:
+    """Measure the stored zero-shot model on a labelled split, or refit it with classes held out.
+
+    The stored model is never changed.
+
+    {parameters}
+
+    Returns
+    -------
+    Evaluation
+
+    Raises
+    ------
+    TypicaError
+        If the split has no labelled images, or no class can be held out.
+
+    Examples
+    --------
+    >>> api.zeroshot_evaluate("out").split
+    'val'
+    """
+    with local_services(options.scheduler):
+        from ..flows.stages.prepare import prepare_evaluation
+
+        prepare_evaluation(options)
+        from ..flows.evaluation import evaluate
+        from ..flows.runtime.launch import launch
+
+        return launch(evaluate, options)
+
+
+@dataclass(frozen=True)
+class Removal:
+    """The result of `zeroshot_remove`.
+
+    Attributes
+    ----------
+    removed : bool
+        Whether the store had a zero-shot model or settings to remove.
+    commit : int
+        The number of the store's latest commit now.
+    """
+
+    removed: bool
+    commit: int
+
+
+def zeroshot_remove(store: Location) -> Removal:
+    """Remove the zero-shot model with its hierarchy and settings.
+
+    Later runs fit none, not even from a group/class tree, until a hierarchy is given or
+    `zeroshot_fit` is called. It starts no server or cluster.
+
+    Parameters
+    ----------
+    store : str or path-like
+        The path or URL of a store that a run has finished.
+
+    Returns
+    -------
+    Removal
+
+    Examples
+    --------
+    >>> api.zeroshot_remove("out").removed
+    True
+    """
+    opened = Store.open(os.fspath(store))
+
+    def attempt() -> Removal:
+        commit = opened.latest()
+        before = Settings.of(replace(commit, zeroshot=None))
+        if not (commit.zeroshot or before.zeroshot):
+            return Removal(False, commit.number)
+        settings = replace(before, hierarchy=None, zeroshot=None, use_tree=False)
+        draft = replace(commit, zeroshot=None, settings=settings.to_record())
+        with opened.building_on(commit):
+            return Removal(True, opened.commit(draft, after=commit).number)
+
+    return until_committed(attempt)

@@ -1,3 +1,5 @@
+"""Lets `python -m typica.cli` run the command."""
+
 from . import main
 
 main(prog_name="typica")

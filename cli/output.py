@@ -6,24 +6,13 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-
-
-def shared_options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """One decorator for options that several commands take, in the order given."""
-
-    def decorate(command: Any) -> Any:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 def show(result: Any, lines: Iterable[str], as_json: bool) -> None:

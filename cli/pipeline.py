@@ -5,42 +5,9 @@ from typing import Any
 import click
 
 from .. import api
-from .output import json_option, shared_options, show
-
-_job_options = shared_options(
-    click.argument("source"),
-    click.option("--store", required=True, metavar="URL", help="Where results are kept."),
-    click.option(
-        "--model",
-        metavar="NAME",
-        help="A timm name, a torchvision architecture, lenet, phog or gist. "
-        "[default: the store's own, or DINOv2-small]",
-    ),
-    click.option("--weights", metavar="FILE", help="Your own weights for --model."),
-    click.option(
-        "--precision",
-        type=click.Choice(["auto", "float32", "int8"]),
-        help="auto is the fastest faithful engine; float32 is the exact reference.",
-    ),
-    click.option(
-        "--head",
-        metavar="auto|fitted|FILE",
-        help="FILE lists the classes of the network's own head, one a line.",
-    ),
-    click.option("--split", metavar="NAME", help="Read one split, or name a source that has none."),
-    click.option("--labels", metavar="FILE", help="A table of paths and labels, or a devkit."),
-    click.option("--hierarchy", metavar="FILE", help="Classes and groups: also fit zero-shot."),
-    click.option(
-        "--device",
-        type=click.Choice(["auto", "cpu", "cuda"]),
-        default="auto",
-        help="auto uses GPU workers if there are any.",
-    ),
-    click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster."),
-    click.option("--workers", type=click.IntRange(min=1), help="Local one-core workers to start."),
-    click.option("--verify", is_flag=True, help="Check every chunk, and rebuild what is lost."),
-    click.option("--allow-removals", is_flag=True, help="Go on if most of a split is gone."),
-)
+from ..flows.options import RunOptions
+from .options import options_of
+from .output import json_option, show
 
 
 @click.command()
@@ -53,16 +20,7 @@ def demo(folder: str, as_json: bool) -> None:
 
 
 @click.command()
-@_job_options
-@click.option(
-    "--clear",
-    type=click.Choice(["head", "labels", "hierarchy"]),
-    multiple=True,
-    help="Reset an option that the store remembers. Repeat for more.",
-)
-@click.option(
-    "--drop-split", metavar="NAME", multiple=True, help="Remove a split from another source."
-)
+@options_of(RunOptions)
 @json_option
 def run(as_json: bool, **options: Any) -> None:
     """Describe SOURCE: prototypes, typicality, wrong labels and signatures."""
@@ -71,7 +29,7 @@ def run(as_json: bool, **options: Any) -> None:
 
 
 @click.command()
-@_job_options
+@options_of(RunOptions, scheduled=True)
 @click.option("--cron", metavar="EXPR", help='When to run, such as "0 2 * * *".')
 @click.option("--interval", type=click.FloatRange(min=1), metavar="SECONDS", help="Or how often.")
 @click.option("--timezone", default="UTC", show_default=True, help="The time zone of --cron.")

@@ -9,72 +9,47 @@ from ..analysis.recognition import Evaluation, Result, Trial, caveats, images_to
 from ..errors import TypicaError
 from ..methods.zeroshot.metrics import Measurement
 from ..methods.zeroshot.model import ZeroShotModel
-from ..methods.zeroshot.settings import Codebook, Method
 from ..storage.store.commits import TRAIN
 from ..storage.store.models import read_zeroshot_model, write_zeroshot_model, zeroshot_group
 from ..storage.store.selection import Selection, select
+from .options import EvaluationOptions
+from .parameters import takes
 from .runtime.cluster import connect
 from .runtime.progress import literal, table, watched
+from .stages.prepare import EvaluationPlan, prepare_evaluation
 from .stages.zeroshot import fit_model, measure_model
-from .zeroshot_plan import EvaluationPlan, plan_evaluation
 
 
 @flow(name="zeroshot-evaluate", flow_run_name="zeroshot evaluate {store}", persist_result=False)
-def evaluate(
-    store: str,
-    split: str | None = None,
-    held_out: list[int] | None = None,
-    seeds: int | None = None,
-    first_seed: int = 0,
-    hierarchy: str | None = None,
-    method: Method | None = None,
-    codebook: Codebook | None = None,
-    unlabelled: str | None = None,
-    trees: int | None = None,
-    leaves: int | None = None,
-    topics: int | None = None,
-    iterations: int | None = None,
-    pictures: str | None = None,
-    scheduler: str | None = None,
-) -> Evaluation:
+@takes(EvaluationOptions, form=True)
+def evaluate(options: EvaluationOptions) -> Evaluation:
     """Measure the stored zero-shot model, or else refit it with some classes held out.
 
-    Args:
-        store: A store that a run has finished, as a path or URL.
-        split: The labelled split to test on. Empty is test, or another, or a fifth of train.
-        held_out: How many classes to hold out of each group, one sweep for each number. Empty
-            measures the stored model, unless seeds or a setting below is given: then it is 1.
-        seeds: How many random choices of held-out classes to average over. Empty is 5.
-        first_seed: The seed of the first choice.
-        hierarchy: As for fitting, like the settings that follow. Empty keeps the stored one.
-        method: The method to refit.
-        codebook: The labels that the forest's trees split on.
-        unlabelled: A split whose images, but never labels, refine the unseen classes.
-        trees: Trees in the forest.
-        leaves: Leaves of each tree.
-        topics: Topics of pLSA.
-        iterations: The most iterations of EM.
-        pictures: A folder for the first trial's confusion.png and topics.png.
-        scheduler: The address of a Dask scheduler. Empty starts a local cluster.
+    {parameters}
     """
-    plan = plan_evaluation(dict(locals()))
+    plan = prepare_evaluation(options)
     trials: dict[int | None, list[Trial]] = {}
     notes, files = [], []
-    with connect(scheduler, plan.store.url):
+    with connect(options.scheduler, plan.store.url):
         for turn, (q, seed) in enumerate(plan.trials or [(None, 0)]):
             tested = (
                 _test_stored(plan, notes) if q is None else _test_held_out(plan, q, seed, notes)
             )
             trials.setdefault(q, []).append(Trial.of(*tested))
-            if pictures and not turn:
+            if options.pictures and turn == 0:
                 from ..report.recognition import write_pictures
 
-                files = write_pictures(pictures, *tested)
+                files = write_pictures(options.pictures, *tested)
     results = [Result.of(q, its_trials) for q, its_trials in trials.items()]
     notes += caveats(plan.store.identity, plan.settings, plan.split.name)
     transductive = bool(plan.settings.unlabelled)
     evaluation = Evaluation(
-        plan.settings.method, plan.split.name, transductive, results, [*dict.fromkeys(notes)], files
+        plan.settings.method,
+        plan.split.name,
+        transductive,
+        results,
+        list(dict.fromkeys(notes)),
+        files,
     )
     _publish(evaluation)
     return evaluation

@@ -1,61 +1,212 @@
-"""A type that most of the API's functions take. Importing it loads nothing heavy."""
+"""The options of `run`, `zeroshot fit` and `zeroshot evaluate`.
 
-import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+A field here is at once an option of the command, a parameter of the function in `typica.api`, a
+box in the flow's form and, if it is `remembered`, a setting that the store keeps.
+"""
 
-from ..errors import TypicaError
-from ..storage.urls import absolute, require_store_support
+from dataclasses import KW_ONLY
 
-#: A path or an fsspec URL.
-Location = str | os.PathLike[str]
+from ..methods.zeroshot import Codebook, Method
+from ..vision.models.identity import Device, Precision
+from .parameters import (
+    Location,
+    Options,
+    location,
+    option,
+    optional_location,
+    several,
+    store_location,
+)
+
+_SCHEDULER = "The address of a Dask scheduler. Without one, a local cluster is started."
 
 
-#: The options of `run` that a store remembers and `--clear` resets.
-RunOption = Literal["head", "labels", "hierarchy"]
-
-RUN_OPTIONS: tuple[RunOption, ...] = get_args(RunOption)
+def _head(given: Location | None) -> str | None:
+    return str(given) if given in ("auto", "fitted") else optional_location(given)
 
 
-_LOCATIONS = ("source", "store", "weights", "labels", "hierarchy", "head", "pictures")
+class RunOptions(Options):
+    """What a run reads, where it keeps the results, and how it works."""
 
-_LISTS = ("clear", "drop_split", "unseen")
-
-
-def flow_parameters(options: dict[str, Any]) -> dict[str, Any]:
-    """Make each location absolute, and refuse one with a secret before a server can store it."""
-    require_store_support(os.fspath(options["store"]))
-    keywords = {"head": ("auto", "fitted")}
-    lists = {name: _as_list(options[name]) for name in _LISTS if name in options}
-    return (
-        options
-        | lists
-        | {
-            name: _location(options[name])
-            for name in _LOCATIONS
-            if options.get(name) is not None and options[name] not in keywords.get(name, ())
-        }
+    source: str = option(
+        "The collection: a folder, archive or .npz file, as a path or URL.", converter=location
+    )
+    store: str = option(
+        "Where results are kept, as a path or URL.", converter=store_location, metavar="URL"
+    )
+    _: KW_ONLY
+    model: str | None = option(
+        "A timm name, a torchvision architecture, lenet, phog or gist. The default is the store's "
+        "own model, or DINOv2-small for a new store.",
+        default=None,
+        metavar="NAME",
+    )
+    weights: str | None = option(
+        "A file of your own weights for the model.",
+        default=None,
+        converter=optional_location,
+        metavar="FILE",
+    )
+    precision: Precision | None = option(
+        "auto is the fastest faithful engine, and float32 is the exact reference.", default=None
+    )
+    head: str | None = option(
+        "auto, fitted, or a file that lists the classes of the network's own head, one a line.",
+        default=None,
+        converter=_head,
+        metavar="auto|fitted|FILE",
+        remembered=True,
+    )
+    split: str | None = option(
+        "The one split to read, or the name for a source that has no splits.",
+        default=None,
+        metavar="NAME",
+    )
+    labels: str | None = option(
+        "A table of paths and labels, or ImageNet's devkit.",
+        default=None,
+        converter=optional_location,
+        metavar="FILE",
+        remembered=True,
+    )
+    hierarchy: str | None = option(
+        "A table of classes and groups, from which a zero-shot model is fitted too.",
+        default=None,
+        converter=optional_location,
+        metavar="FILE",
+        remembered=True,
+    )
+    device: Device = option(
+        "Where the network runs. auto uses GPU workers if there are any.", default="auto"
+    )
+    scheduler: str | None = option(_SCHEDULER, default=None, metavar="ADDRESS")
+    workers: int | None = option(
+        "Processes in the local cluster, of one core each. The default uses every core.",
+        default=None,
+        minimum=1,
+    )
+    verify: bool = option(
+        "Read every chunk of the store, and rebuild what is damaged.", default=False
+    )
+    allow_removals: bool = option(
+        "Go on even if over half of a split's images are gone.", default=False
+    )
+    clear: list[str] | None = option(
+        "Remembered options to set back to their defaults, such as labels.",
+        default=None,
+        converter=several,
+        metavar="OPTION",
+        once=True,
+    )
+    drop_split: list[str] | None = option(
+        "Splits from other sources to remove from the store.",
+        default=None,
+        converter=several,
+        metavar="NAME",
+        once=True,
     )
 
 
-def _location(given: str | os.PathLike[str]) -> str:
-    url = absolute(os.fspath(given))
-    try:
-        url.encode()
-    except UnicodeEncodeError as error:
-        raise TypicaError(f"The path {url!r} is not UTF-8: rename it, or link to it.") from error
-    return url
+class ZeroShotOptions(Options):
+    """What fitting and evaluating a zero-shot model have in common."""
+
+    store: str = option(
+        "A store that a run has finished, as a path or URL.", converter=store_location
+    )
+    hierarchy: str | None = option(
+        "A table of classes and groups, or WordNet's edges. The default is the stored one.",
+        default=None,
+        converter=optional_location,
+        metavar="FILE",
+    )
+    _: KW_ONLY
+    method: Method | None = option(
+        "prototypes is the default and the most accurate, topics is the best topic model, and "
+        "paper is the published algorithm.",
+        default=None,
+        remembered=True,
+    )
+    codebook: Codebook | None = option(
+        "The labels that the forest's trees split on. The default is cofi.",
+        default=None,
+        remembered=True,
+    )
+    unlabelled: str | None = option(
+        "A split whose images, but never labels, refine the unseen classes.",
+        default=None,
+        metavar="SPLIT",
+        remembered=True,
+    )
+    trees: int | None = option(
+        "Trees in the forest. The default is 10 for paper and 100 for topics.",
+        default=None,
+        remembered=True,
+    )
+    leaves: int | None = option(
+        "Leaves of each tree. The default is 100 for paper and 128 for topics.",
+        default=None,
+        remembered=True,
+    )
+    topics: int | None = option(
+        "Topics of pLSA. The default is 10 for paper, and one for each seen class for topics.",
+        default=None,
+        remembered=True,
+    )
+    iterations: int | None = option(
+        "The most iterations of EM. The default is 100 for paper and 5 for topics.",
+        default=None,
+        remembered=True,
+    )
+    scheduler: str | None = option(_SCHEDULER, default=None, metavar="ADDRESS")
 
 
-def _as_list(values: str | Sequence[str] | None) -> list[str] | None:
-    return [values] if isinstance(values, str) else list(values or ()) or None
+class FitOptions(ZeroShotOptions):
+    """The settings of a zero-shot model. Each that is left out stays as the store has it."""
+
+    _: KW_ONLY
+    unseen: list[str] | None = option(
+        "Classes to treat as unseen, even if they have training images.",
+        default=None,
+        converter=several,
+        metavar="CLASS",
+        remembered=True,
+    )
+    seed: int | None = option(
+        "Seeds the forest, pLSA and calibration. The default is 0.", default=None, remembered=True
+    )
+    clear: list[str] | None = option(
+        "Remembered options to set back to their defaults, such as unseen.",
+        default=None,
+        converter=several,
+        metavar="OPTION",
+    )
 
 
-def cleared_options(parameters: Mapping[str, Any], allowed: Sequence[str]) -> set[str]:
-    """The options that `clear` names. Raises for an unknown one, or one that is also given."""
-    for name in (cleared := parameters["clear"] or ()):
-        if name not in allowed:
-            raise TypicaError(f"Cannot clear {name!r}: choose among {', '.join(allowed)}.")
-        if parameters[name] not in (None, []):
-            raise TypicaError(f"--{name} is both given and cleared: leave out one of the two.")
-    return set(cleared)
+class EvaluationOptions(ZeroShotOptions):
+    """What to measure. A setting of the model that is given applies to the refits only."""
+
+    _: KW_ONLY
+    split: str | None = option(
+        "The labelled split to test on. The default is test, or another, or a fifth of train.",
+        default=None,
+        metavar="NAME",
+    )
+    held_out: list[int] | None = option(
+        "Refit without this many classes of each group, once for each number. The default "
+        "measures the stored model, unless seeds or a setting of the model is given: then it is 1.",
+        default=None,
+        converter=several,
+        short="-q",
+    )
+    seeds: int | None = option(
+        "How many random choices of held-out classes to average over. The default is 5.",
+        default=None,
+    )
+    first_seed: int = option("The seed of the first choice.", default=0)
+    pictures: str | None = option(
+        "A folder in which to draw the first trial's confusion.png and topics.png.",
+        default=None,
+        converter=optional_location,
+        metavar="FOLDER",
+        short="-o",
+    )

@@ -30,8 +30,14 @@ from prefect.types.entrypoint import EntrypointType
 from ..errors import TypicaError
 from .describe import describe
 from .evaluation import evaluate
+from .options import RunOptions
 from .upkeep import prune
 from .zeroshot import fit
+
+#: A fixed start keeps an interval's times the same after a restart.
+ANCHOR = datetime(2020, 1, 1, tzinfo=UTC)
+# Names the command line's schedule, and begins the version of a deployment.
+_SLUG = "command-line"
 
 Schedule = CronSchedule | IntervalSchedule
 
@@ -39,6 +45,7 @@ _POLL_SECONDS = 2
 
 
 def read_schedule(cron: str | None, interval: float | None, timezone: str) -> Schedule:
+    """Make the schedule that either `cron` or `interval` gives, or raise TypicaError."""
     if (cron is None) == (interval is None):
         raise TypicaError("Give one schedule: either --cron EXPR or --interval SECONDS.")
     try:
@@ -53,15 +60,27 @@ def read_schedule(cron: str | None, interval: float | None, timezone: str) -> Sc
 
 
 async def serve_flows(
-    parameters: dict[str, Any], schedule: Schedule, own_server: bool, tell: Callable[[str], None]
+    options: RunOptions, schedule: Schedule, own_server: bool, tell: Callable[[str], None]
 ) -> None:
-    """Run until interrupted. `parameters` are those of `describe`."""
-    store = parameters["store"]
+    """Register the four flows for one store, and run them as they fall due, until interrupted.
+
+    Parameters
+    ----------
+    options : RunOptions
+        The options of each scheduled run.
+    schedule : CronSchedule or IntervalSchedule
+        When `describe` runs.
+    own_server : bool
+        Whether the Prefect server was started for this call, so that no run can be in progress.
+    tell : callable
+        Prints a line for the operator.
+    """
+    store = options.store
     short = re.sub(r"\W+", "-", store.rpartition("/")[2])
     name = f"{short}-{hashlib.sha256(store.encode()).hexdigest()[:6]}"
-    on_cluster = {"store": store, "scheduler": parameters["scheduler"]}
+    on_cluster = {"store": store, "scheduler": options.scheduler}
     flows: list[tuple[Flow[..., Any], dict[str, Any]]] = [
-        (describe, parameters),
+        (describe, vars(options)),
         (fit, on_cluster),
         (evaluate, on_cluster),
         (prune, {"store": store}),
@@ -134,13 +153,6 @@ async def _runs(
         sort=FlowRunSort.EXPECTED_START_TIME_DESC,
         limit=100,
     )
-
-
-#: A fixed start keeps an interval's times the same after a restart.
-ANCHOR = datetime(2020, 1, 1, tzinfo=UTC)
-
-# Names the command line's schedule, and begins the version of a deployment.
-_SLUG = "command-line"
 
 
 class ServedDeployment(RunnerDeployment):

@@ -20,15 +20,29 @@ _AUTH = "PREFECT_SERVER_API_AUTH_STRING"
 
 @dataclass(frozen=True)
 class Server:
+    """A Prefect server that typica has started.
+
+    Attributes
+    ----------
+    child : Child
+    url : str
+        The address of its API.
+    auth : str
+        Its name and password, joined by a colon.
+    password_file : Path or None
+        Where `auth` is kept, unless the user chose it or the server is temporary.
+    """
+
     child: Child
     url: str
     auth: str = field(repr=False)
-    #: Where `auth` is kept, unless the user chose it or the server is temporary.
     password_file: Path | None
 
 
 @dataclass(frozen=True)
 class Services:
+    """The local server and cluster that flows may share, and the number of workers asked for."""
+
     server: Server | None = None
     cluster: Child | None = None
     workers: int | None = None
@@ -82,7 +96,25 @@ def local_cluster(device: str = "auto", workers: int | None = None) -> Iterator[
 def local_services(
     scheduler: str | None = None, device: str = "auto", workers: int | None = None
 ) -> Iterator[None]:
-    """Start what is neither configured nor running already. Flows in the block share it."""
+    """Start a temporary Prefect server and a local Dask cluster for the calls in this block.
+
+    Each call of `run`, `zeroshot_fit` or `zeroshot_evaluate` otherwise starts and stops its own,
+    which takes several seconds. A server is not started if `PREFECT_API_URL` names one. Both listen
+    on loopback only, and end with the block.
+
+    Parameters
+    ----------
+    scheduler : str, optional
+        The address of a Dask scheduler. If one is given, no cluster is started.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Unless this is "cpu", the cluster gets a worker for each NVIDIA GPU.
+    workers : int, optional
+        Processes in the cluster, of one core each. The default uses every core.
+
+    Yields
+    ------
+    None
+    """
     # A Python program may have changed either since it imported typica.
     bypass_proxy()
     protect_streams()

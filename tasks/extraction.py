@@ -30,17 +30,31 @@ class Job:
     items: pd.DataFrame
 
     def halves(self) -> list["Job"]:
+        """The two halves of the job, by which an image that crashes its worker is singled out."""
         middle = len(self.items) // 2
         return [Job(self.name, part) for part in (self.items[:middle], self.items[middle:])]
 
 
 @dataclass(frozen=True)
 class Packed:
-    #: For each of the job's items, shape (items, 16).
+    """What one extraction job reports to the driver.
+
+    Attributes
+    ----------
+    digests : ndarray of shape (items, 16)
+        The digest of each of the job's items.
+    problems : dict of int to str
+        For each position in the job that has no features, the reason.
+    pack : str
+        The new pack, or "" if the store had everything already.
+    positions : ndarray of shape (rows,)
+        The position in the job of each row of that pack.
+    engine, note : str
+        The engine that ran, and why it is not the fastest, if so.
+    """
+
     digests: np.ndarray
-    #: Position in the job to the reason why that item has no features.
     problems: dict[int, str]
-    #: The new pack, if any, and the position in the job of each of its rows.
     pack: str
     positions: np.ndarray
     engine: str = ""
@@ -48,13 +62,28 @@ class Packed:
 
 
 def digest_of(content: Content) -> bytes:
+    """The 16 bytes by which the store knows a file's content or an array's row."""
     if isinstance(content, np.ndarray):
         content = f"{content.dtype}{content.shape}".encode() + content.tobytes()
     return hashlib.sha256(content).digest()[:DIGEST_BYTES]
 
 
 def extract_job(job: Job, store: Store, known: Group | None, hardware: Hardware) -> Packed:
-    """`known` holds the sorted digests that the store's packs have already."""
+    """Read a job's images, and write a pack of those whose content the store lacks.
+
+    Parameters
+    ----------
+    job : Job
+    store : Store
+    known : Group or None
+        Holds the sorted digests that the store's packs have already.
+    hardware : Hardware
+        What this worker has to offer.
+
+    Returns
+    -------
+    Packed
+    """
     stored = _known_digests(known) if known else np.array([], "S16")
     digests: list[bytes] = []
     problems: dict[int, str] = {}

@@ -54,12 +54,13 @@ async def _serve(folder: Path, device: str, workers: int) -> None:
             for options in _worker_options(device, workers)
         )
     )
-    (folder / "address.new").write_text(scheduler.address, "ascii")
-    (folder / "address.new").rename(folder / "address")
+    (folder / "address").write_text(scheduler.address, "ascii")
+    (folder / "ready").touch()
     await scheduler.finished()
 
 
 def main(device: str, workers: int) -> None:
+    """Run a scheduler and its workers until the parent goes. `workers` is 0 for every core."""
     folder = hold()
     # One process imports what tasks need while this one starts the scheduler, and every worker
     # is a fork of it: the imports are paid for once, and a crashed worker is back at once.

@@ -21,12 +21,23 @@ from ...errors import TypicaError
 
 @dataclass(frozen=True)
 class Child:
+    """A running child process.
+
+    Attributes
+    ----------
+    title : str
+        What it is, for messages.
+    process : subprocess.Popen
+    folder : Path
+        Its temporary folder, which holds its log. Only the user can read it.
+    """
+
     title: str
     process: subprocess.Popen[bytes]
-    #: Private to the user, and removed with the child. Holds its log.
     folder: Path
 
     def require_alive(self) -> None:
+        """Raise TypicaError, with the last line of its log, if the process has ended."""
         if self.process.poll() is not None:
             log = (self.folder / "log").read_text("utf-8", "replace").strip().splitlines()
             raise TypicaError(f"The local {self.title} stopped: {log[-1] if log else 'killed'}")

@@ -37,6 +37,7 @@ def _use_temporary_database(folder: Path) -> None:
 
 
 def main(descriptor: int, lasting: bool) -> None:
+    """Serve on the parent's socket `descriptor`. Only a `lasting` server has a UI and schedules."""
     folder = hold()
     gc.disable()  # Collecting while some thousand modules load costs a fifth of the start-up.
     if not lasting:

@@ -37,17 +37,20 @@ class Connection:
 
     @cached_property
     def local(self) -> Child | None:
+        """The local cluster's process, started if need be; None if a scheduler was given."""
         if self.scheduler:
             return None
         services = running.get()
-        started = services and services.cluster
-        return started or self.stack.enter_context(local_cluster(self.device, self.workers))
+        if services and services.cluster:
+            return services.cluster
+        return self.stack.enter_context(local_cluster(self.device, self.workers))
 
     @cached_property
     def client(self) -> PrefectDaskClient:
+        """A client whose workers may be absent or unfit. Tasks go through `ready` instead."""
         address, security = self.scheduler, None
         if self.local:
-            while not (self.local.folder / "address").exists():
+            while not (self.local.folder / "ready").exists():
                 self.local.require_alive()
                 time.sleep(0.02)
             address = (self.local.folder / "address").read_text("ascii")
@@ -75,10 +78,12 @@ class Connection:
         return self.client.scheduler_info(n_workers=-1)["workers"]
 
     def threads(self, on_gpus: bool = False) -> int:
+        """The threads that the cluster has now, or only those of its GPU workers."""
         workers = self.present().values()
         return sum(w["nthreads"] for w in workers if "GPU" in w["resources"] or not on_gpus)
 
     def gpu_workers(self) -> list[str]:
+        """The addresses of the workers that offer the GPU resource."""
         return [address for address, w in self.present().items() if "GPU" in w["resources"]]
 
     @cached_property
@@ -92,6 +97,7 @@ class Connection:
         vars(self).pop("ready", None)
 
     def require_device(self) -> None:
+        """Raise TypicaError if the run asked for a GPU and no worker offers one."""
         if self.device == "cuda" and not self.gpu_workers():
             raise TypicaError(
                 "--device cuda was asked for, but no worker has a GPU: leave the option out, "
@@ -113,16 +119,35 @@ class Connection:
 
 _connection: ContextVar[Connection] = ContextVar("connection")
 
-connection = _connection.get
+
+def connection() -> Connection:
+    """The connection that the running flow has opened with `connect`."""
+    return _connection.get()
 
 
 @contextmanager
 def connect(
-    scheduler: str | None, *urls: str, device: str = "auto", workers: int | None = None
+    scheduler: str | None, url: str | None = None, device: str = "auto", workers: int | None = None
 ) -> Iterator[Connection]:
-    """Give the stages in this block a cluster whose workers all reach `urls`."""
+    """Give the stages in this block a Dask cluster.
+
+    Parameters
+    ----------
+    scheduler : str or None
+        The address of the user's scheduler, or None for a local cluster.
+    url : str, optional
+        A source or store that every worker must reach.
+    device : {"auto", "cpu", "cuda"}
+        Where the network runs.
+    workers : int, optional
+        Processes in a local cluster.
+
+    Yields
+    ------
+    Connection
+    """
     with ExitStack() as stack:
-        opened = Connection(stack, scheduler, device, workers, list(urls))
+        opened = Connection(stack, scheduler, device, workers, [url] if url else [])
         stack.callback(_connection.reset, _connection.set(opened))
         yield opened
 

@@ -14,27 +14,39 @@ from prefect.logging.handlers import APILogWorker
 
 from ...errors import TypicaError
 from ...offline import bypass_proxy
-from ..services import Server, local_services, running
+from ..parameters import Options
+from ..services import Server, running
 
 Result = TypeVar("Result")
 
 _THIS_MACHINE = re.compile(r"127(\.\d+){3}|0\.0\.0\.0|(.+\.)?localhost\.?")
 
 
-def launch(flow: Flow[..., Result], **parameters: Any) -> Result:
-    """Run a flow to its end, with no chatter on the terminal and no process left behind."""
-    where = {k: parameters[k] for k in ("scheduler", "device", "workers") if k in parameters}
-    with local_services(**where):
-        services = running.get()
-        server = None if configured_api() or not services else services.server
-        # Nobody can look at a temporary server, so logs sent to it would only cost time.
-        unwatched: Any = {settings.PREFECT_LOGGING_TO_API_ENABLED: False} if server else {}
-        with use_api(server), settings.temporary_settings(unwatched), quiet():
-            try:
-                return flow(**parameters)
-            finally:
-                APILogWorker.drain_all(timeout=10)
-                EventsWorker.drain_all(timeout=10)
+def launch(flow: Flow[..., Result], options: Options) -> Result:
+    """Run a flow to its end, with no chatter on the terminal.
+
+    Parameters
+    ----------
+    flow : Flow
+        A flow that `takes` these options.
+    options : Options
+
+    Returns
+    -------
+    object
+        The flow's result. It runs on the configured Prefect API, or else on the server of the
+        enclosing `local_services`.
+    """
+    services = running.get()
+    server = None if configured_api() or not services else services.server
+    # Nobody can look at a temporary server, so logs sent to it would only cost time.
+    unwatched: Any = {settings.PREFECT_LOGGING_TO_API_ENABLED: False} if server else {}
+    with use_api(server), settings.temporary_settings(unwatched), quiet():
+        try:
+            return flow(**vars(options))
+        finally:
+            APILogWorker.drain_all(timeout=10)
+            EventsWorker.drain_all(timeout=10)
 
 
 def configured_api() -> str | None:
@@ -43,6 +55,7 @@ def configured_api() -> str | None:
 
 
 def ui_address(server: Server | None) -> str:
+    """The address of the UI of a local `server`, or else of the configured one."""
     return server.url.removesuffix("/api") if server else settings.PREFECT_UI_URL.value()
 
 

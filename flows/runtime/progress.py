@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task
 from prefect.artifacts import (
+    create_markdown_artifact,
     create_progress_artifact,
     update_progress_artifact,
 )
@@ -22,13 +23,17 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-Parameters = ParamSpec("Parameters")
+from ...phrases import markdown_table
 
+Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+_ARTIFACT_SECONDS = 3
 
 
 @dataclass(frozen=True)
 class Timing:
+    """The seconds that one stage took."""
+
     stage: str
     seconds: float
 
@@ -46,8 +51,8 @@ def timed() -> Iterator[list[Timing]]:
         _timings.reset(token)
 
 
-# Prefect walks through a task's arguments and result, and sends its function's closure along with
-# every task that it submits. A stage's tables are large, so they go around all three.
+# Prefect sends a running task's arguments and closure along with every task that it submits, even
+# if they are quoted. A stage's tables are large, so they reach the stage through this variable.
 _work: ContextVar[Callable[[], None]] = ContextVar("work")
 
 
@@ -76,9 +81,6 @@ def stage(title: str) -> Callable[[Callable[Parameters, Result]], Callable[Param
         return run
 
     return decorate
-
-
-_ARTIFACT_SECONDS = 3
 
 
 def watched() -> bool:
@@ -137,5 +139,11 @@ def literal(text: object) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *(map(literal, row) for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    """A Markdown table whose cells show as they are."""
+    return markdown_table(header, ([literal(cell) for cell in row] for row in rows))
+
+
+def publish_lines(lines: Iterable[str], key: str, title: str) -> None:
+    """Show some sentences as an artifact of the running flow, if anybody can look at it."""
+    if watched():
+        create_markdown_artifact("\n".join(f"- {literal(line)}" for line in lines), key, title)

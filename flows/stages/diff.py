@@ -1,18 +1,24 @@
 """The collection as it is now, set against the store's last commit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from ...analysis import diff as guards
-from ...analysis.diff import recall, stored_table
+from ...analysis.diff import (
+    carried_splits,
+    recall,
+    refuse_mass_removal,
+    refuse_withheld,
+    stored_table,
+)
 from ...errors import DamagedStoreError, Failure, RefusedError
 from ...storage.sources.listing import Listing
 from ...storage.store.commits import TRAIN, Commit
 from ...storage.store.root import Store
 from ...tasks.health import verify_packs
+from ..options import RunOptions
+from ..runtime.cluster import connection
 from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
 from .prepare import Preparation
@@ -22,29 +28,65 @@ _LOST = "its features were lost to damage: run typica on its source again"
 
 @dataclass(frozen=True)
 class Diff:
-    source: str
+    """The listed collection beside the commit that the run builds on.
+
+    Attributes
+    ----------
+    options : RunOptions
+    listing : Listing
+    previous : Commit or None
+    table : DataFrame
+        The listing's items, with each image's digest and its `pack` and `row` in the store. `row`
+        is -1 for an image that has yet to be read. Extraction fills those in.
+    stored : DataFrame or None
+        The stored rows of the splits that this run replaces, if there are any that can be read.
+    carried : dict of str to DataFrame
+        The stored rows of each split that this run keeps without listing it.
+    lost : list of Failure
+        The images of kept splits whose features were lost to damage.
+    """
+
+    options: RunOptions
     listing: Listing
     previous: Commit | None
-    #: The listing with each image's digest and place in a pack. Extraction fills in the gaps.
     table: pd.DataFrame
-    #: The stored rows of the splits that this run replaces, if they could be read.
     stored: pd.DataFrame | None
-    #: The stored rows of the splits that it keeps, and those of their images that it cannot.
     carried: dict[str, pd.DataFrame]
     lost: list[Failure]
-    allow_removals: bool
+
+    @property
+    def source(self) -> str:
+        """The URL of the collection that the run lists."""
+        return self.options.source
 
     def described(self) -> pd.DataFrame:
+        """The rows of `table` that have features."""
         return self.table[self.table["row"] >= 0]
 
     def classes(self, table: pd.DataFrame) -> list[str]:
+        """The sorted classes of `train`, from some rows of the listing unless `train` is kept."""
         train = self.carried.get(TRAIN, table[table["split"] == TRAIN])
         return sorted(set(train["label"].unique()) - {""})
 
     def failures(self, problems: dict[int, str]) -> tuple[list[Failure], dict[str, Any]]:
-        """What failed in this run, and the commit's record of all splits' failures.
+        """Collect everything that failed, and refuse to go on if it is too much.
 
-        Raises if the failures, or the removals, are too many to go on.
+        Parameters
+        ----------
+        problems : dict of int to str
+            For each row of `table` that extraction could not use, the reason.
+
+        Returns
+        -------
+        failures : list of Failure
+            What failed in this run.
+        summary : dict
+            The commit's record of the failures, which also keeps those of the kept splits.
+
+        Raises
+        ------
+        RefusedError
+            If no training image is usable, or over half of a split is gone or withheld.
         """
         rows = self.table.loc[sorted(problems), ["split", "path"]]
         several = self.table["split"].nunique() > 1
@@ -62,10 +104,10 @@ class Diff:
                 f"No {'' if described.empty else 'training '}image of {self.source} can be used "
                 f"({first.path}: {first.reason}): check that the source is whole."
             )
-        if not self.allow_removals:
-            guards.refuse_withheld(self.table, problems)
+        if not self.options.allow_removals:
+            refuse_withheld(self.table, problems)
             if self.stored is not None:
-                guards.refuse_mass_removal(self.stored, described)
+                refuse_mass_removal(self.stored, described)
 
         earlier = self.previous.summary["failures"] if self.previous else []
         entries = [entry for entry in earlier if entry.get("split") in self.carried]
@@ -87,18 +129,28 @@ class Diff:
 
 
 @stage("Compare")
-def compare_with_store(
-    store: Store,
-    found: Preparation,
-    one: bool,
-    dropped: Sequence[str],
-    verify: bool,
-    removals: bool,
-) -> Diff:
-    """Find what the store knows of each image. `one` says that the run is for one split only."""
-    previous, items = found.previous, found.listing.items
+def compare_with_store(store: Store, found: Preparation, options: RunOptions) -> Diff:
+    """Find which of the listed images the store knows, and which stored splits the run keeps.
+
+    Parameters
+    ----------
+    store : Store
+        It need not have been made yet.
+    found : Preparation
+    options : RunOptions
+
+    Returns
+    -------
+    Diff
+
+    Raises
+    ------
+    TypicaError
+        If there would be no `train` split, or a split has already lost over half of its images.
+    """
+    previous, items, dropped = found.previous, found.listing.items, options.drop_split or ()
     listed = set(items["split"].unique())
-    kept = guards.carried_splits(previous, listed, found.source, one, dropped)
+    kept = carried_splits(previous, listed, options.source, options.split is not None, dropped)
     live = store.packs.names()
     tables, carried, lost = [], {}, []
     for name, stored in previous.splits.items() if previous else ():
@@ -107,7 +159,7 @@ def compare_with_store(
         try:
             table = stored_table(stored)
         except DamagedStoreError:
-            if not verify:
+            if not options.verify:
                 raise
             # A listed split is known again by its content. One from elsewhere cannot be.
             if name in kept:
@@ -124,14 +176,15 @@ def compare_with_store(
         raise DamagedStoreError("The split train is damaged: run --verify on its own source first.")
     known = pd.concat(tables, ignore_index=True) if tables else None
     table = recall(items, known, live)
-    if known is not None and not removals:
-        guards.refuse_mass_removal(known, table)
-    return Diff(found.source, found.listing, previous, table, known, carried, lost, removals)
+    if known is not None and not options.allow_removals:
+        refuse_mass_removal(known, table)
+    return Diff(options, found.listing, previous, table, known, carried, lost)
 
 
 @stage("Verify")
 def verify_store(store: Store) -> list[str]:
     """Read every pack and commit, withdraw the damaged ones, and return notes on them."""
+    connection().require_reach(store.url)
     names = store.packs.names()
     parts = [names[start : start + 16] for start in range(0, len(names), 16)]
     damage = [reason for found in fan_out("Verify", verify_packs, parts, store) for reason in found]

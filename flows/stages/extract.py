@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from time import perf_counter
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -32,16 +32,34 @@ from ..runtime.progress import progress_bar, stage
 from .diff import Diff
 from .model import pretrained_head
 
-_PACK_BYTES = 128 << 20
+#: Images of each split on which a pretrained head judges the labels.
+PILOT_IMAGES = 128
 
+Value = TypeVar("Value")
+
+_PACK_BYTES = 128 << 20
 # A task costs the driver and the Prefect server some 50 ms each, however many workers there are.
 _TASKS_A_SECOND = 10
-
 _LARGEST_JOB = 16_384
 
 
 def job_sizes(identity: Identity, images: int, threads: int, gpu: bool) -> tuple[int, int]:
-    """The fewest images that repay a task's overhead, and the most that a kill may cost."""
+    """Choose how many images an extraction job should have.
+
+    Parameters
+    ----------
+    identity : Identity
+        The store's model.
+    images, threads : int
+        The images to extract, and the threads that the cluster has for them.
+    gpu : bool
+        Whether those threads are on GPU workers.
+
+    Returns
+    -------
+    least, most : int
+        The fewest images that repay a task's overhead, and the most that a killed task may cost.
+    """
     if identity.library == PRECOMPUTED:
         most = max(_PACK_BYTES // (4 * identity.width), 1)
         return most, most
@@ -102,11 +120,14 @@ def _stream_jobs(items: pd.DataFrame, most: int) -> Iterator[Job]:
             yield Job(f"{split}, rows {first} to {last}", part)
 
 
-class _Sealed:
-    """Prefect walks through and copies dataclasses and tables. It leaves other objects alone."""
+class _Opaque(Generic[Value]):
+    """Hides a value from Prefect, which would walk through dataclasses and tables and copy them.
 
-    def __init__(self, *values: Any) -> None:
-        self.values = values
+    Prefect's own `quote` does not survive being pickled, and so cannot reach a worker.
+    """
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
 
 
 @task(
@@ -117,27 +138,45 @@ class _Sealed:
     retry_delay_seconds=[1, 10],
     retry_condition_fn=lambda task, run, state: not isinstance(state.data, TypicaError),
 )
-def _extract(work: _Sealed) -> _Sealed:
-    job, store, known, gpu = work.values
+def _extract(work: _Opaque[tuple[Job, Store, Group | None, bool]]) -> _Opaque[Packed]:
+    job, store, known, gpu = work.value
     worker, start = get_worker(), perf_counter()
     packed = extract_job(job, store, known, Hardware(worker.state.nthreads, gpu))
     get_run_logger().info(
         "Worker %s extracted %d of %d images in %.1f s (%s); %d failed.",
-        *(worker.name, len(packed.positions), len(job.items), perf_counter() - start),
-        *(packed.engine or store.identity.name, len(packed.problems)),
+        worker.name,
+        len(packed.positions),
+        len(job.items),
+        perf_counter() - start,
+        packed.engine or store.identity.name,
+        len(packed.problems),
     )
-    return _Sealed(packed)
+    return _Opaque(packed)
 
 
 @dataclass
 class Extraction:
-    """Gives rows of `table` their digest and their place in a pack, and keeps the tally."""
+    """Extracts the features of a table's rows, and counts what it has done.
+
+    Attributes
+    ----------
+    store : Store
+    run : Group
+        The run's folder in the store.
+    table : DataFrame
+        `Diff.table`, in which each extracted row gets its digest and its place in a pack.
+    extracted : int
+        The images that went through the model.
+    problems : dict of int to str
+        For each row of `table` that failed, the reason.
+    engines, notes : set of str
+        The engines that the workers used, and what they had to say about that.
+    """
 
     store: Store
     run: Group
     table: pd.DataFrame
     extracted: int = 0
-    #: Index in `table` to the reason.
     problems: dict[int, str] = field(default_factory=dict)
     engines: set[str] = field(default_factory=set)
     notes: set[str] = field(default_factory=set)
@@ -147,15 +186,15 @@ class Extraction:
         rows = rows[self.table.loc[rows, "row"] < 0].difference(list(self.problems))
         if not len(rows):
             return
-        cluster()
+        cluster()  # Wait for workers, since the plan depends on which there are.
         gpu = connection().uses_gpus and self.store.identity.fidelity != "int8"
         window = Window(lambda job: self._submit(job, gpu), self._crashed, on_gpus=gpu)
         sizes = job_sizes(self.store.identity, len(rows), connection().threads(gpu), gpu)
         items = self.table.loc[rows].drop(columns=[*DIGEST, "pack", "row", "stamp", "same"])
         digests, places = np.zeros((len(self.table), 16), np.uint8), [self._stored]
         with progress_bar(title, len(rows), "images") as advance:
-            for job, sealed in window.run(plan_jobs(items, *sizes)):
-                packed: Packed = sealed.values[0]
+            for job, result in window.run(plan_jobs(items, *sizes)):
+                packed: Packed = result.value
                 digests[job.items.index] = packed.digests
                 places.append(_places(packed.pack, packed.digests[packed.positions]))
                 self._count(job, packed)
@@ -163,7 +202,7 @@ class Extraction:
         self._settle(rows.difference(list(self.problems)), digests, pd.concat(places))
 
     def _submit(self, job: Job, gpu: bool) -> Future:
-        work = _Sealed(job, self.store, self._known, gpu)
+        work = _Opaque((job, self.store, self._known, gpu))
         return submit_visibly(_extract, job.name, gpu, work=work)
 
     def _crashed(self, job: Job) -> Sequence[Job]:
@@ -205,15 +244,32 @@ class Extraction:
 def extract_features(
     store: Store,
     run: Group,
-    state: Diff,
+    diff: Diff,
     own_head: str | list[str],
     earlier: Sequence[Extraction],
 ) -> Extraction:
-    """Give every readable image its features. Files that an `earlier` attempt read are not read."""
-    table, extraction = state.table, Extraction(store, run, state.table)
+    """Give every readable image its features, from a pack that has them or else from the model.
+
+    Parameters
+    ----------
+    store : Store
+    run : Group
+        The run's folder in the store.
+    diff : Diff
+        Its `table` is filled in.
+    own_head : str or list of str
+        The head option. With a pretrained head, a sample is extracted first to test the labels.
+    earlier : sequence of Extraction
+        Earlier attempts of the same run, whose files need not be read again.
+
+    Returns
+    -------
+    Extraction
+    """
+    table, extraction = diff.table, Extraction(store, run, diff.table)
     if earlier:
         recall_also(table, earlier[-1].table, store.packs.names())
-    classes = state.classes(table)
+    classes = diff.classes(table)
     head = pretrained_head(store, classes, own_head)
     pilot = pilot_rows(table, classes) if head else table.index[:0]
     if head and (table["row"] < 0).sum() > 8 * len(pilot):
@@ -231,11 +287,8 @@ def _places(pack: str, digests: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(digest_columns(digests) | {"row": rows}).assign(pack=pack)
 
 
-#: Images of each split on which a pretrained head judges the labels.
-PILOT_IMAGES = 128
-
-
 def pilot_rows(table: pd.DataFrame, classes: list[str]) -> pd.Index:
+    """A sample of each split's labelled rows, on which a pretrained head tests the labels."""
     splits = table[table["label"].isin(classes)].groupby("split", observed=True)
     return pd.concat([table[:0], *(sample(rows, PILOT_IMAGES) for _, rows in splits)]).index
 
@@ -243,6 +296,7 @@ def pilot_rows(table: pd.DataFrame, classes: list[str]) -> pd.Index:
 def refuse_shuffled_labels(
     store: Store, pilot: pd.DataFrame, classes: list[str], head: tuple[np.ndarray, np.ndarray]
 ) -> None:
+    """Raise RefusedError if a pretrained head scores the `pilot` rows of a split near chance."""
     chance = 1 / len(classes)
     for split, rows in pilot[pilot["row"] >= 0].groupby("split", observed=True):
         if len(rows) < 20 or len(classes) < 2:

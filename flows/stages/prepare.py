@@ -1,95 +1,263 @@
-"""All that a run can know before any work: the collection, the store and the model."""
+"""All that a flow can know before any work: the store, the collection, the model, the settings.
+
+Nothing here writes, or imports Prefect or Dask. The API therefore calls it while the server and the
+cluster are starting, and bad input is refused without waiting for them.
+"""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...analysis.diff import list_as_before
 from ...errors import TypicaError
 from ...methods.zeroshot.hierarchy import Hierarchy
+from ...methods.zeroshot.settings import ZeroShotSettings
+from ...storage.files import require_not_input
 from ...storage.sources.listing import Listing
 from ...storage.sources.parallel import Mapper, map_locally
-from ...storage.store.commits import RESERVED, Commit
+from ...storage.store.commits import RESERVED, TRAIN, Commit, Split
+from ...storage.store.health import require_whole
 from ...storage.store.root import Store, require_writable
+from ...storage.store.selection import labelled_splits
+from ...storage.store.settings import Settings
 from ...storage.tables import read_hierarchy
-from ...storage.urls import absolute, is_local, resolve
-from ..options import RUN_OPTIONS, cleared_options
+from ...storage.urls import is_local, resolve
+from ..options import EvaluationOptions, FitOptions, RunOptions, ZeroShotOptions
 from .model import Choice, choose_model
+
+MAX_TRIALS = 1_000
+
+_ahead: ContextVar[list["Preparation"]] = ContextVar("ahead")
 
 
 @dataclass(frozen=True)
 class Preparation:
-    source: str
+    """What a run has found before it starts to work.
+
+    Attributes
+    ----------
+    listing : Listing
+        The collection as it is now.
+    store : Store or None
+        None if there is no store yet, or if this run is free to give it another model.
+    previous : Commit or None
+        The commit that the run builds on.
+    choice : Choice
+        The model.
+    hierarchy : Hierarchy or None
+        The content of the hierarchy file, if this run was given one.
+    """
+
     listing: Listing
-    #: None if there is none yet, or if this run is free to give it another model.
     store: Store | None
-    #: The commit that the run builds on.
     previous: Commit | None
     choice: Choice
     hierarchy: Hierarchy | None
 
 
-_ahead: ContextVar[Preparation | None] = ContextVar("survey", default=None)
+def prepare_run(options: RunOptions, mapper: Mapper = map_locally) -> Preparation:
+    """List the source, open the store and choose the model.
 
+    Parameters
+    ----------
+    options : RunOptions
+    mapper : Mapper
+        Shares out the listing of a source that is not on this machine's disk.
 
-def prepare(
-    parameters: Mapping[str, Any], mapper: Mapper = map_locally, again: bool = False
-) -> Preparation:
-    """Look at the parameters of `describe`. Refuses bad input, and changes nothing.
+    Returns
+    -------
+    Preparation
 
-    A survey that was made ahead is used, unless the caller is looking `again`.
+    Raises
+    ------
+    TypicaError
+        If an option, the source or the store is not usable.
     """
-    if (ahead := _ahead.get()) and not again:
-        return ahead
-    source, url, split, labels = (parameters[n] for n in ("source", "store", "split", "labels"))
+    if waiting := _ahead.get(None):
+        return waiting.pop()
+    split = options.split
     if split is not None and (not re.fullmatch(r"\w[\w.-]{0,63}", split) or split in RESERVED):
         raise TypicaError(
             f"A split cannot be called {split!r}: use letters, digits, '.', '-' and '_', "
             f"and none of {', '.join(RESERVED)}."
         )
-    cleared = cleared_options(parameters, RUN_OPTIONS)
-    store = Store.find(url)
-    previous = store.newest(skip_damaged=parameters["verify"]) if store else None
-    hierarchy = read_hierarchy(parameters["hierarchy"]) if parameters["hierarchy"] else None
-    require_writable(url)
+    store = Store.find(options.store)
+    previous = store.newest(skip_damaged=options.verify) if store else None
+    hierarchy = read_hierarchy(options.hierarchy) if options.hierarchy else None
+    require_writable(options.store)
     listing = list_as_before(
-        source,
+        options.source,
         previous,
         split=split,
-        labels=labels,
-        clear_labels="labels" in cleared,
-        exclude=[url],
-        mapper=map_locally if is_near(parameters) else mapper,
+        labels=options.labels,
+        clear_labels="labels" in options.cleared(),
+        exclude=[options.store],
+        mapper=map_locally if _is_local(options) else mapper,
     )
-    model = [parameters[name] for name in ("model", "weights", "precision")]
+    model = options.model, options.weights, options.precision
     if store and store.only_refused() and not _worth_resuming(store, listing, model):
         store = None
-    choice = choose_model(store, listing, *model)
-    return Preparation(absolute(source), listing, store, previous, choice, hierarchy)
-
-
-def _worth_resuming(store: Store, listing: Listing, model: list[Any]) -> bool:
-    """Whether a refused first run left features to reuse. What it learnt is never kept."""
-    learnt = store.identity.library == "lenet" or store.identity.fidelity == "int8"
-    if store.packs.names() and not learnt:
-        with suppress(TypicaError):
-            return bool(choose_model(store, listing, *model))
-    return False
-
-
-def is_near(parameters: Mapping[str, Any]) -> bool:
-    """Whether the source is on this machine's own disk, where one process lists it fastest."""
-    return not parameters["scheduler"] and is_local(resolve(parameters["source"])[0])
+    return Preparation(listing, store, previous, choose_model(store, listing, *model), hierarchy)
 
 
 @contextmanager
-def prepared(done: Preparation | None) -> Iterator[None]:
-    """Hand the flow in this block a survey that was made while its server was starting."""
-    token = _ahead.set(done)
+def prepared_ahead(options: RunOptions) -> Iterator[None]:
+    """Prepare a run now, if its source is local, for the flow that starts in this block.
+
+    Prefect would store a flow's parameters on its server, so the listing cannot go as one of them.
+    """
+    token = _ahead.set([prepare_run(options)] if _is_local(options) else [])
     try:
         yield
     finally:
         _ahead.reset(token)
+
+
+def _is_local(options: RunOptions) -> bool:
+    """Whether the source is on this machine's own disk, where one process lists it fastest."""
+    return not options.scheduler and is_local(resolve(options.source)[0])
+
+
+def _worth_resuming(store: Store, listing: Listing, model: tuple[Any, ...]) -> bool:
+    """Whether a refused first run left features to reuse. What it learnt is never kept."""
+    learnt = store.identity.library == "lenet" or store.identity.fidelity == "int8"
+    if store.packs.names() and not learnt:
+        with suppress(TypicaError):
+            choose_model(store, listing, *model)
+            return True
+    return False
+
+
+def prepare_fit(options: FitOptions) -> tuple[Store, Commit, Settings]:
+    """Work out the settings of a zero-shot fit.
+
+    Parameters
+    ----------
+    options : FitOptions
+
+    Returns
+    -------
+    store : Store
+    commit : Commit
+        The commit to build on.
+    settings : Settings
+        That commit's settings, with what `options` give or clear.
+
+    Raises
+    ------
+    TypicaError
+        If the store is not whole, or the settings do not fit its classes.
+    """
+    store = Store.open(options.store)
+    require_writable(store.url)
+    commit = store.latest()
+    with store.building_on(commit):
+        require_whole(store, commit)
+    settings, zeroshot, is_new = _with_hierarchy(commit, options.hierarchy)
+    defaults = ZeroShotSettings(zeroshot.hierarchy)
+    changes = {name: getattr(defaults, name) for name in options.cleared()} | _given(options)
+    zeroshot = replace(zeroshot, **changes)
+    try:
+        zeroshot.check(commit.classes, list(commit.splits), strict=is_new)
+    except TypicaError as error:
+        kept = [f"--{name}" for name in zeroshot.options().keys() - changes.keys() - {"method"}]
+        if not kept:
+            raise
+        raise TypicaError(
+            f"{error} The store remembers {', '.join(sorted(kept))}, which --clear resets."
+        ) from error
+    return store, commit, replace(settings, zeroshot=zeroshot)
+
+
+@dataclass(frozen=True)
+class EvaluationPlan:
+    """What an evaluation is to measure.
+
+    Attributes
+    ----------
+    store : Store
+    commit : Commit
+    settings : ZeroShotSettings
+    split : Split
+        Where the test images are. `train` means a fifth of its images, left out of each fit.
+    trials : list of (int, int)
+        For each refit, how many classes to hold out of each group, and the seed. If the list is
+        empty, the stored model is measured.
+    """
+
+    store: Store
+    commit: Commit
+    settings: ZeroShotSettings
+    split: Split
+    trials: list[tuple[int, int]]
+
+
+def prepare_evaluation(options: EvaluationOptions) -> EvaluationPlan:
+    """Work out which models an evaluation measures, and on which split.
+
+    Parameters
+    ----------
+    options : EvaluationOptions
+
+    Returns
+    -------
+    EvaluationPlan
+
+    Raises
+    ------
+    TypicaError
+        If the options do not fit the store.
+    """
+    store = Store.open(options.store)
+    commit = store.latest()
+    if options.pictures:
+        require_not_input(f"{options.pictures}/confusion.png", commit)
+    named = [commit.split(options.split)] if options.split else labelled_splits(commit)
+    split = named[0] if named else commit.splits[TRAIN]
+    refits = options.hierarchy or options.seeds is not None or _given(options)
+    held_out = options.held_out or ([1] if refits or split.name == TRAIN else [])
+    if not held_out:
+        return EvaluationPlan(store, commit, _with_hierarchy(commit, None)[1], split, [])
+
+    if store.identity.library == "lenet":
+        raise TypicaError(
+            f"The LeNet of {store.url} was trained on every class, so none can be held out: "
+            "make a store with another --model."
+        )
+    seeds, first = 5 if options.seeds is None else options.seeds, options.first_seed
+    if min(*held_out, first, seeds - 1) < 0 or seeds * len(held_out) > MAX_TRIALS:
+        raise TypicaError(
+            f"Cannot hold out {held_out} classes with {seeds} seeds from seed {first}: "
+            f"give no negative numbers, and from 1 to {MAX_TRIALS:,} trials in all."
+        )
+    require_writable(store.url)
+    _, settings, is_new = _with_hierarchy(commit, options.hierarchy)
+    if options.method not in (None, settings.method):
+        settings = ZeroShotSettings(settings.hierarchy)
+    settings = replace(settings, unseen=(), **_given(options))
+    settings.check(commit.classes, list(commit.splits), strict=is_new)
+    trials = [(q, seed) for q in dict.fromkeys(held_out) for seed in range(first, first + seeds)]
+    return EvaluationPlan(store, commit, settings, split, trials)
+
+
+def _with_hierarchy(commit: Commit, url: str | None) -> tuple[Settings, ZeroShotSettings, bool]:
+    """A commit's settings with the hierarchy at `url`, their zero-shot part, and if it is new."""
+    settings = before = Settings.of(commit)
+    if url:
+        settings = before.with_hierarchy(read_hierarchy(url), url)
+    elif before.tree and not before.zeroshot:
+        settings = before.with_hierarchy(Hierarchy(before.tree), None)
+    if not settings.zeroshot:
+        raise TypicaError(
+            f"{commit.store} has no zero-shot model yet: name a table of classes and groups with "
+            "--hierarchy FILE."
+        )
+    known = before.zeroshot.hierarchy if before.zeroshot else None
+    return settings, settings.zeroshot, bool(url) and settings.zeroshot.hierarchy != known
+
+
+def _given(options: ZeroShotOptions) -> dict[str, Any]:
+    return {name: value for name, value in options.remembered().items() if value is not None}

@@ -1,82 +1,104 @@
 """The settings of one run: what it was given, and otherwise what the store remembers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import Any
 
 from ...analysis.diff import is_gone
 from ...errors import DamagedStoreError, TypicaError
 from ...methods.zeroshot.hierarchy import Hierarchy
+from ...methods.zeroshot.settings import ZeroShotSettings
 from ...phrases import listed
 from ...storage.store.commits import TRAIN, Commit
+from ...storage.store.root import Store
 from ...storage.store.settings import Settings
 from ...storage.tables import read_hierarchy
-from ...storage.urls import absolute
+from ..options import RunOptions
 from .diff import Diff
-from .model import read_head_option
+from .model import pretrained_head, read_head_option
 from .prepare import Preparation
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a run is to compute."""
+    """What a run is to compute.
+
+    Attributes
+    ----------
+    settings : Settings
+        What the new commit will remember. A stage reads a remembered option from here.
+    changed : bool
+        Whether the results must be computed again even if no image has changed.
+    zeroshot : ZeroShotSettings or None
+        The zero-shot model to fit, if there is one and it fits the collection.
+    new_hierarchy : bool
+        Whether this run was given a new hierarchy. Only then may zero-shot fail the run.
+    notes : list of str
+        For the run's summary.
+    """
 
     settings: Settings
-    #: Whether the results must be computed again even if no image has changed.
     changed: bool
-    #: Whether to fit a zero-shot model, and whether this run asked for it with a new hierarchy.
-    zeroshot: bool
+    zeroshot: ZeroShotSettings | None
     new_hierarchy: bool
     notes: list[str]
 
 
-def settle(state: Diff, found: Preparation, parameters: Mapping[str, Any]) -> Plan:
-    """Each option stays as the last commit has it, unless it is given or cleared."""
-    previous, notes, cleared = state.previous, [], parameters["clear"] or ()
+def plan_run(store: Store, diff: Diff, found: Preparation, options: RunOptions) -> Plan:
+    """Settle the run's settings, and check them against the collection.
+
+    Each remembered option stays as the last commit has it, unless it is given or cleared.
+
+    Parameters
+    ----------
+    store : Store
+        It need not have been made yet.
+    diff : Diff
+    found : Preparation
+    options : RunOptions
+
+    Returns
+    -------
+    Plan
+
+    Raises
+    ------
+    TypicaError
+        If a head or a hierarchy that this run was given does not fit the collection.
+    """
+    previous, notes = diff.previous, []
     try:
         before = Settings.of(previous)
     except DamagedStoreError:
-        if not (previous and parameters["verify"]):
+        if not (previous and options.verify):
             raise
         before = Settings.of(replace(previous, zeroshot=None))
         notes.append("The zero-shot settings were lost to damage: repeat `typica zeroshot fit`.")
-    if not parameters["labels"] and "labels" not in cleared:
-        _refuse_forgotten_table(state, before)
+    if not options.labels and "labels" not in options.cleared():
+        _refuse_forgotten_table(diff, before)
+    settings = _updated(before, diff, found.hierarchy, options)
 
-    head = "auto" if "head" in cleared else before.head
-    labels = {name: url for name, url in before.labels.items() if name in state.carried}
-    settings = replace(
-        before.reading(*state.listing.tables.values()),
-        typica=version("typica"),
-        head=read_head_option(parameters["head"]) if parameters["head"] else head,
-        labels=labels | state.listing.tables,
-        tree=_tree(state, before, whole=parameters["split"] is None),
-    )
-    if "hierarchy" in cleared:
-        zeroshot = settings.zeroshot if settings.tree else None
-        settings = replace(settings, hierarchy=None, use_tree=True, zeroshot=zeroshot)
-    if found.hierarchy:
-        settings = settings.with_hierarchy(found.hierarchy, absolute(parameters["hierarchy"]))
-    elif settings.tree and settings.use_tree and not settings.hierarchy:
-        settings = settings.with_hierarchy(Hierarchy(settings.tree), None)
-
-    new = found.hierarchy not in (None, before.zeroshot and before.zeroshot.hierarchy)
-    fit = settings.zeroshot is not None
+    classes = diff.classes(diff.table)
+    if not found.store and store.identity.weights != "untrained":
+        pretrained_head(store, classes, settings.head)
+    known = before.zeroshot.hierarchy if before.zeroshot else None
+    is_new, zeroshot = found.hierarchy not in (None, known), settings.zeroshot
     try:
-        if settings.zeroshot:
-            splits = [*state.table["split"].unique(), *state.carried]
-            settings.zeroshot.check(state.classes(state.table), splits, strict=new)
+        if zeroshot:
+            zeroshot.check(classes, [*diff.table["split"].unique(), *diff.carried], strict=is_new)
     except TypicaError as error:
-        if new:
+        if is_new:
             raise
-        fit = False
+        zeroshot = None
         notes.append(without_zeroshot(error))
-    changed = settings != before or fit != bool(previous and previous.zeroshot)
+
+    changed = settings != before
     if previous:
-        changed |= any(name in previous.splits for name in parameters["drop_split"] or ())
-        notes += _split_notes(state, previous, parameters["drop_split"] or ())
-    return Plan(settings, changed, fit, new, notes)
+        dropped = options.drop_split or []
+        changed |= bool(zeroshot) != bool(previous.zeroshot)
+        changed |= any(name in previous.splits for name in dropped)
+        notes += _split_notes(diff, previous, dropped)
+    return Plan(settings, changed, zeroshot, is_new, notes)
 
 
 def without_zeroshot(error: TypicaError) -> str:
@@ -84,19 +106,43 @@ def without_zeroshot(error: TypicaError) -> str:
     return f"No zero-shot model was fitted, but its settings are kept. {error}"
 
 
-def _tree(state: Diff, before: Settings, whole: bool) -> Mapping[str, list[str]] | None:
-    """A run that sees only a part of the collection sees only a part of its tree."""
-    tree = state.listing.groups
-    if not tree:
-        return before.tree
-    return tree if whole and TRAIN not in state.carried else {**(before.tree or {}), **tree}
+def _updated(
+    before: Settings, diff: Diff, hierarchy: Hierarchy | None, options: RunOptions
+) -> Settings:
+    """The stored settings, with what this run gives or clears."""
+    kept = {name: value for name, value in before.options.items() if name not in options.cleared()}
+    given = {name: value for name, value in options.remembered().items() if value is not None}
+    # The store keeps what these three files say or apply to, and not just the option's value.
+    given.pop("labels", None)
+    given.pop("hierarchy", None)
+    if options.head:
+        given["head"] = read_head_option(options.head)
+    tree = diff.listing.groups or before.tree
+    if tree and (options.split or TRAIN in diff.carried):
+        tree = {**(before.tree or {}), **tree}  # A part of a collection shows a part of its tree.
+    labels = {name: url for name, url in before.labels.items() if name in diff.carried}
+    settings = replace(
+        before.reading(*diff.listing.tables.values()),
+        typica=version("typica"),
+        options=kept | given,
+        labels=labels | diff.listing.tables,
+        tree=tree,
+    )
+    if "hierarchy" in options.cleared():
+        zeroshot = settings.zeroshot if tree else None
+        settings = replace(settings, hierarchy=None, use_tree=True, zeroshot=zeroshot)
+    if hierarchy:
+        return settings.with_hierarchy(hierarchy, options.hierarchy)
+    if tree and settings.use_tree and not settings.hierarchy:
+        return settings.with_hierarchy(Hierarchy(tree), None)
+    return settings
 
 
-def _split_notes(state: Diff, previous: Commit, dropped: Sequence[str]) -> list[str]:
+def _split_notes(diff: Diff, previous: Commit, dropped: Sequence[str]) -> list[str]:
     notes = [
         f"There is no split {name} to drop." for name in dropped if name not in previous.splits
     ]
-    for name in state.carried:
+    for name in diff.carried:
         if name != TRAIN and is_gone(source := previous.splits[name].source):
             notes.append(
                 f"The split {name} is kept, though its source {source} is gone: "
@@ -105,15 +151,15 @@ def _split_notes(state: Diff, previous: Commit, dropped: Sequence[str]) -> list[
     return notes
 
 
-def _refuse_forgotten_table(state: Diff, before: Settings) -> None:
+def _refuse_forgotten_table(diff: Diff, before: Settings) -> None:
     """typica 0.1 recorded which tables it had read, but not whether one gave a split its labels."""
-    if state.stored is None or not before.inputs:
+    if diff.stored is None or not before.inputs:
         return
-    unknown = state.stored[~state.stored["split"].isin(list(before.labels))]
+    unknown = diff.stored[~diff.stored["split"].isin(list(before.labels))]
     if unknown.empty:
         return
     keys = ["split", "path"]
-    pairs = state.table[[*keys, "label"]].astype("str").merge(unknown[[*keys, "label"]], on=keys)
+    pairs = diff.table[[*keys, "label"]].astype("str").merge(unknown[[*keys, "label"]], on=keys)
     undone = (pairs["label_x"] != pairs["label_y"]).sum()
     if undone and (tables := [url for url in before.inputs if not _is_hierarchy(url)]):
         raise TypicaError(

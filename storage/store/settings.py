@@ -20,8 +20,9 @@ class Settings:
     ----------
     typica : str
         The version that computed the results. Another version computes them again.
-    head : str or list of str
-        "auto", "fitted", or the classes of the network's own head.
+    options : dict
+        The remembered options of `run` that have been given and have no attribute of their own
+        here. `head` is one: "auto", "fitted", or the classes of the network's own head.
     labels : dict
         For each split, the URL of its label table, or None if it has none. A split is absent if
         typica 0.1 wrote it, which did not record this.
@@ -39,7 +40,7 @@ class Settings:
     """
 
     typica: str = ""
-    head: str | list[str] = "auto"
+    options: Mapping[str, Any] = field(default_factory=dict)
     labels: Mapping[str, str | None] = field(default_factory=dict)
     tree: Mapping[str, list[str]] | None = None
     use_tree: bool = True
@@ -51,7 +52,9 @@ class Settings:
     def of(cls, commit: Commit | None) -> "Settings":
         """The settings that a commit holds, or the defaults if there is no commit."""
         record = commit.settings if commit else {}
-        stored = cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})
+        own = {f.name: record[f.name] for f in fields(cls) if f.name in record}
+        options = {name: record[name] for name in record.keys() - own.keys() - {"source"}}
+        stored = cls(**own, options=options)
         if record.get("zeroshot"):
             return replace(stored, zeroshot=ZeroShotSettings.from_record(record["zeroshot"]))
         if commit and commit.zeroshot:  # typica 0.1 kept these with the model alone.
@@ -62,7 +65,13 @@ class Settings:
 
     def to_record(self) -> dict[str, Any]:
         """The settings as a commit's record holds them."""
-        return asdict(self)
+        record = asdict(self)
+        return record.pop("options") | record
+
+    @property
+    def head(self) -> str | list[str]:
+        """The head option, which is "auto" unless another was given."""
+        return self.options.get("head", "auto")
 
     def with_hierarchy(self, hierarchy: Hierarchy, url: str | None) -> "Settings":
         """The same zero-shot options with the hierarchy of the file `url`, or else of the tree."""
@@ -73,9 +82,10 @@ class Settings:
         """The same settings, with some more tables among the inputs."""
         return replace(self, inputs=sorted({*self.inputs, *filter(None, urls)}))
 
-    def options(self) -> dict[str, Any]:
+    def shown(self) -> dict[str, Any]:
         """The remembered options by name, as `status` shows them."""
         shown: dict[str, Any] = {
+            **self.options,
             "head": self.head,
             "labels": {split: url for split, url in self.labels.items() if url},
             "hierarchy": None,

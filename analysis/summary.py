@@ -1,0 +1,82 @@
+"""What a run tells its caller. Importing this loads nothing heavy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import Failure
+from ..phrases import counted, failure_lines, ignored_lines
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """The result of a run.
+
+    Attributes
+    ----------
+    store : str
+        The store's absolute path or URL.
+    model : str
+        The name of the store's model.
+    commit : int
+        The number of the commit that describes the collection now.
+    images, classes : int
+        The images in all splits of that commit, and the classes of `train`.
+    splits : dict of str to int
+        The images in each split.
+    extracted, reused : int
+        The images that went through the model in this run, and those that did not need to.
+    failed : int
+        The length of `failures`.
+    failures : list of Failure
+        The files that this run could not use, each with the reason.
+    ignored : dict of str to int
+        The number of other files in the source, by the reason why they were passed over.
+    to_review : int
+        The images whose label is worth a look.
+    changes : list of str
+        Sentences on what differs from the previous commit.
+    notes : list of str
+        Sentences on how the source was read, and on anything unusual.
+    engines : list of str
+        The engines that ran the network. It is empty if nothing was extracted.
+    timings : list of dict
+        The `stage` and the `seconds` of each stage, in order.
+    seconds : float
+        The time of the whole run.
+    """
+
+    store: str
+    model: str
+    commit: int
+    images: int
+    classes: int
+    splits: dict[str, int]
+    extracted: int
+    reused: int
+    failed: int
+    failures: list[Failure]
+    ignored: dict[str, int]
+    to_review: int
+    changes: list[str]
+    notes: list[str]
+    engines: list[str]
+    timings: list[dict[str, Any]]
+    seconds: float
+
+    def lines(self) -> list[str]:
+        """The summary as the command prints it."""
+        splits = ", ".join(f"{name} {count:,}" for name, count in self.splits.items())
+        model = f"{self.model} on {', '.join(self.engines)}" if self.engines else self.model
+        review = [f"Labels worth a look: {self.to_review:,}."] if self.to_review else []
+        return [
+            f"Described {counted(self.images, 'image')} in "
+            f"{counted(self.classes, 'class', 'classes')} ({splits}) in {self.seconds:,.1f} s.",
+            f"Extracted {self.extracted:,} with {model}, reused {self.reused:,}, "
+            f"failed {self.failed:,}.",
+            *failure_lines(self.failures, 5),
+            *ignored_lines(self.ignored),
+            *self.notes,
+            *self.changes,
+            *review,
+            f"Commit {self.commit} in {self.store}",
+        ]
