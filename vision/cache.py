@@ -12,11 +12,30 @@ from ..errors import TypicaError
 
 
 def cache_folder() -> Path:
+    """Return the cache's root: `TYPICA_CACHE` if it is set, or else the user's cache folder."""
     return Path(os.environ.get("TYPICA_CACHE") or user_cache_path("typica"))
 
 
 def cached(name: str, make: Callable[[Path], object]) -> Path:
-    """Return the folder `name`, which `make` fills once however many processes ask at once."""
+    """Return a folder of the cache, which is filled once however many processes ask at once.
+
+    Parameters
+    ----------
+    name : str
+        The folder's name. It must change whenever the contents would.
+    make : callable
+        Fills the empty folder that it is given. If it fails, nothing is cached.
+
+    Returns
+    -------
+    Path
+        The complete folder.
+
+    Raises
+    ------
+    TypicaError
+        If the cache cannot be written.
+    """
     root = cache_folder()
     folder, partial = root / name, root / f"{name}.partial"
     if folder.exists():

@@ -4,11 +4,30 @@ from pathlib import Path
 
 import numpy as np
 
-Splits = dict[str, tuple[np.ndarray, list[str]]]  # images and labels, by split
+#: The uint8 images and their labels, by the name of the split.
+Splits = dict[str, tuple[np.ndarray, list[str]]]
 
 
 def read_mnist(folder: Path, fashion: bool) -> Splits:
-    """Read a folder of unpacked IDX files. Classes are numbers, except for Fashion-MNIST."""
+    """Read MNIST or one of its relatives.
+
+    Parameters
+    ----------
+    folder : Path
+        Holds the unpacked IDX files.
+    fashion : bool
+        Whether the classes get Fashion-MNIST's names. Otherwise they are named by their numbers.
+
+    Returns
+    -------
+    dict of str to (ndarray, list of str)
+        For each split found, its images of shape (n_images, height, width), and its labels.
+
+    Raises
+    ------
+    ValueError
+        If a split has more or fewer labels than images.
+    """
     from torchvision.datasets import mnist
 
     splits = {}
@@ -24,7 +43,18 @@ def read_mnist(folder: Path, fashion: bool) -> Splits:
 
 
 def read_cifar(folder: Path) -> Splits:
-    """Read CIFAR-10 or -100. These are pickles: torchvision opens only the published bytes."""
+    """Read CIFAR-10 or CIFAR-100. They are pickles, so torchvision opens only the published bytes.
+
+    Parameters
+    ----------
+    folder : Path
+        The unpacked archive, under its published name.
+
+    Returns
+    -------
+    dict of str to (ndarray, list of str)
+        For "train" and "test", the images of shape (n_images, 32, 32, 3), and their labels.
+    """
     from torchvision.datasets import CIFAR10, CIFAR100
 
     loader = CIFAR100 if folder.name == CIFAR100.base_folder else CIFAR10

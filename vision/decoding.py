@@ -1,4 +1,4 @@
-"""From the bytes of an image file to upright RGB pixels."""
+"""From the bytes of an image file to upright RGB pixels, and from those to a thumbnail."""
 
 import io
 import struct
@@ -11,16 +11,17 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ..errors import TypicaError
 
 MAX_PIXELS = 128_000_000
-
+THUMBNAIL_PIXELS = 96
+#: The colour behind transparent pixels.
 BACKGROUND = (255, 255, 255)
 
-
-# Named, because some of Pillow's other readers start programs.
+# The formats are listed because some of Pillow's other readers start programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "TIFF", "GIF", "PPM", "JPEG2000")
 
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
-_TURNS = {
+# What makes an image upright, for each value of its EXIF orientation.
+_TRANSPOSITIONS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -44,9 +45,24 @@ class UnreadableImageError(TypicaError):
 
 
 def decode(data: bytes | np.ndarray, at_least: int | None = None) -> Image.Image:
-    """Return a file's first frame, or an array of pixels, as upright RGB on white.
+    """Decode a file's first frame, or an array of pixels, as upright RGB on white.
 
-    With `at_least`, a JPEG may be decoded at a reduced size whose short side is still that long.
+    Parameters
+    ----------
+    data : bytes or ndarray of shape (height, width) or (height, width, n_channels)
+        The image.
+    at_least : int, optional
+        If given, a JPEG may be decoded at a reduced size whose short side is still this long.
+
+    Returns
+    -------
+    PIL.Image.Image
+        The image, in mode RGB.
+
+    Raises
+    ------
+    UnreadableImageError
+        If the image is damaged, too large, or in no known format.
     """
     try:
         if isinstance(data, np.ndarray):
@@ -54,7 +70,8 @@ def decode(data: bytes | np.ndarray, at_least: int | None = None) -> Image.Image
         try:
             return _decode_file(data, at_least)
         except (OSError, ValueError, SyntaxError):
-            if len(bare := _without_metadata(data)) == len(data):
+            bare = _without_metadata(data)
+            if len(bare) == len(data):
                 raise
             return _decode_file(bare, at_least)
     except UnreadableImageError:
@@ -68,6 +85,43 @@ def decode(data: bytes | np.ndarray, at_least: int | None = None) -> Image.Image
         raise UnreadableImageError(f"damaged image: {error or type(error).__name__}") from error
 
 
+def thumbnail(image: Image.Image) -> bytes:
+    """Make the small picture that a store keeps of an image.
+
+    Parameters
+    ----------
+    image : PIL.Image.Image
+        An RGB image.
+
+    Returns
+    -------
+    bytes
+        A JPEG of the whole image, at most `THUMBNAIL_PIXELS` on its longer side.
+    """
+    shrink = max(image.size) / THUMBNAIL_PIXELS
+    if shrink > 1:
+        size = max(round(image.width / shrink), 1), max(round(image.height / shrink), 1)
+        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=1.5)
+    image.save(file := io.BytesIO(), "JPEG", quality=80)
+    return file.getvalue()
+
+
+def open_thumbnail(jpeg: bytes) -> Image.Image:
+    """Decode a stored thumbnail.
+
+    Parameters
+    ----------
+    jpeg : bytes
+        What `thumbnail` made. No other format is read, since the store may be somebody else's.
+
+    Returns
+    -------
+    PIL.Image.Image
+        The picture, in mode RGB.
+    """
+    return Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert("RGB")
+
+
 def _decode_file(data: bytes, at_least: int | None) -> Image.Image:
     heif = data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS and b"avif" not in data[12:40]
     image = Image.open(io.BytesIO(data), formats=_heif_format() if heif else _FORMATS)
@@ -76,10 +130,10 @@ def _decode_file(data: bytes, at_least: int | None) -> Image.Image:
     if at_least:
         image.draft(None, (at_least, at_least))
     image.load()
-    turn = _turn(image)  # after loading, which already turns a TIFF
+    transposition = _transposition(image)  # Only now, since loading already makes a TIFF upright.
     image = _to_rgb(image)
     image.info = {}
-    return image if turn is None else image.transpose(turn)
+    return image if transposition is None else image.transpose(transposition)
 
 
 @cache
@@ -92,10 +146,10 @@ def _heif_format() -> tuple[str]:
     return ("HEIF",)
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def _transposition(image: Image.Image) -> Image.Transpose | None:
     """Read the orientation alone: Pillow's exif_transpose fails on odd tags that it rewrites."""
     try:
-        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return _TRANSPOSITIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:
         return None
 
@@ -107,9 +161,9 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         return image if image.mode == "RGB" else image.convert("RGB")
     if image.mode != "RGBA":
         image = image.convert("RGBA")
-    backed = Image.new("RGB", image.size, BACKGROUND)
-    backed.paste(image, mask=image)
-    return backed
+    opaque = Image.new("RGB", image.size, BACKGROUND)
+    opaque.paste(image, mask=image)
+    return opaque
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:
@@ -145,7 +199,3 @@ def _without_metadata(data: bytes) -> bytes:
                 kept.append(data[at : at + length + 2])
             at += length + 2
     return b"".join([*kept, data[at:]])
-
-
-def open_thumbnail(jpeg: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert("RGB")

@@ -1,6 +1,5 @@
-"""Images in, features and thumbnails out."""
+"""The extractor, which turns images into features and thumbnails."""
 
-import io
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +10,7 @@ from itertools import chain, islice
 import numpy as np
 from PIL import Image
 
-from .decoding import UnreadableImageError, decode
+from .decoding import UnreadableImageError, decode, thumbnail
 from .engines.base import Engine
 from .engines.selection import choose_engine
 from .models.base import DescriptorFamily
@@ -19,48 +18,93 @@ from .models.cards import StoredFiles
 from .models.identity import Identity
 from .preprocessing import Preprocessing
 
+#: The bytes of an image file, or its uint8 pixels.
 Content = bytes | np.ndarray
 
-THUMBNAIL_PIXELS = 96
-_AHEAD_BYTES = 256 << 20  # of files that wait for a decoder
+# An image's input to the engine and its thumbnail, or else why it cannot be read.
+_Prepared = tuple[np.ndarray, bytes] | str
+
+_AHEAD_BYTES = 256 << 20  # The most bytes of files that may wait for a decoder.
 
 
 @dataclass(frozen=True)
 class Extracted:
-    #: For each input in turn, why it failed; empty if it has a row in the other two.
+    """The outcome of extracting some images.
+
+    Attributes
+    ----------
+    problems : list of str
+        For each image in turn, why it failed. It is empty for one that has features.
+    features : ndarray of shape (n_usable, n_features)
+        The float32 features of the images that did not fail, in order.
+    thumbnails : list of bytes
+        A JPEG of each of those images.
+    """
+
     problems: list[str]
     features: np.ndarray
     thumbnails: list[bytes]
 
     @classmethod
     def nothing(cls, width: int, problems: Iterable[str] = ()) -> "Extracted":
+        """Make the outcome in which no image has features, for a model of `width` features."""
         return cls(list(problems), np.empty((0, width), np.float32), [])
 
 
 @dataclass(frozen=True)
 class Extractor:
+    """A model that is ready to run. `load_extractor` makes one.
+
+    Attributes
+    ----------
+    width : int
+        The number of features of one image.
+    prepare : callable
+        Maps an upright RGB image to the engine's input, or to its features if there is no engine.
+    engine : Engine or None
+        Runs the network. A descriptor has none.
+    at_least : int or None
+        A larger JPEG may be decoded at a reduced size, down to this short side.
+    decoders : int
+        The number of threads that decode ahead. A CPU worker has none, because its one core
+        decodes and computes in turn.
+    note : str
+        Why the engine is not the fast one, for the user. It is empty if it is.
+    """
+
     width: int
-    #: From an upright RGB image to the engine's input. Without an engine, to the features.
     prepare: Callable[[Image.Image], np.ndarray]
     engine: Engine | None = None
-    #: A larger JPEG may be decoded at a reduced size, down to this short side.
     at_least: int | None = None
-    #: Threads that decode ahead. A CPU worker has none: its core decodes and computes in turn.
     decoders: int = 0
     note: str = ""
 
     def __call__(self, contents: Iterable[Content]) -> Extracted:
+        """Extract some images. One that cannot be used never stops the others.
+
+        Parameters
+        ----------
+        contents : iterable of bytes or ndarray
+            Image files, or their uint8 pixels. They are consumed only as they are needed.
+
+        Returns
+        -------
+        Extracted
+            The features and thumbnails, and why any image has none.
+        """
         problems, thumbnails = [], []
 
         def inputs() -> Iterator[np.ndarray]:
             for prepared in self._prepare_all(contents):
-                problems.append(prepared if isinstance(prepared, str) else "")
-                if not isinstance(prepared, str):
-                    thumbnails.append(prepared[1])
-                    yield prepared[0]
+                if isinstance(prepared, str):
+                    problems.append(prepared)
+                    continue
+                values, jpeg = prepared
+                problems.append("")
+                thumbnails.append(jpeg)
+                yield values
 
-        stream, size = inputs(), self.engine.batch if self.engine else 256
-        batches = map(np.stack, iter(lambda: list(islice(stream, size)), []))
+        batches = _batches(inputs(), self.engine.batch if self.engine else 256)
         if (first := next(batches, None)) is None:
             return Extracted.nothing(self.width, problems)
         batches = chain([first], batches)
@@ -71,12 +115,12 @@ class Extractor:
         kept = [thumbnails[row] for row in np.flatnonzero(finite)]
         return Extracted(problems, features[finite].astype(np.float32, copy=False), kept)
 
-    def _prepare_all(self, contents: Iterable[Content]) -> Iterator[tuple[np.ndarray, bytes] | str]:
+    def _prepare_all(self, contents: Iterable[Content]) -> Iterator[_Prepared]:
         if not self.decoders:
             yield from map(self._prepare, contents)
             return
         with ThreadPoolExecutor(self.decoders) as pool:
-            ahead: deque[tuple[Future[tuple[np.ndarray, bytes] | str], int]] = deque()
+            ahead: deque[tuple[Future[_Prepared], int]] = deque()
             held = 0
             for content in contents:
                 size = len(content) if isinstance(content, bytes) else content.nbytes
@@ -88,21 +132,12 @@ class Extractor:
                     yield future.result()
             yield from (future.result() for future, _ in ahead)
 
-    def _prepare(self, content: Content) -> tuple[np.ndarray, bytes] | str:
+    def _prepare(self, content: Content) -> _Prepared:
         try:
             image = decode(content, self.at_least)
         except UnreadableImageError as error:
             return str(error)
         return self.prepare(image), thumbnail(image)
-
-
-def thumbnail(image: Image.Image) -> bytes:
-    """A JPEG of the whole image, at most `THUMBNAIL_PIXELS` on its longer side."""
-    if (shrink := max(image.size) / THUMBNAIL_PIXELS) > 1:
-        size = max(round(image.width / shrink), 1), max(round(image.height / shrink), 1)
-        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=1.5)
-    image.save(file := io.BytesIO(), "JPEG", quality=80)
-    return file.getvalue()
 
 
 def load_extractor(
@@ -114,10 +149,41 @@ def load_extractor(
     decoders: int = 0,
     single: bool = False,
 ) -> Extractor:
-    """`streams` is the number of threads that will call the extractor at once."""
+    """Load the model that an identity stands for.
+
+    Parameters
+    ----------
+    identity : Identity
+        The identity of a model whose family reads images.
+    files : callable
+        Gives the local path of a file that the store keeps, by its role.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where a network runs.
+    streams : int, default=1
+        The number of threads that will call the extractor at once.
+    decoders : int, default=0
+        The number of threads that decode images ahead of a network.
+    single : bool, default=False
+        Whether the least delay on one image matters more than the highest rate on many.
+
+    Returns
+    -------
+    Extractor
+        The model, on the fastest engine that keeps its fidelity.
+
+    Raises
+    ------
+    TypicaError
+        If this machine cannot load the weights that the identity records.
+    """
     if isinstance(identity.family, DescriptorFamily):
         return Extractor(identity.width, partial(identity.family.describe, **identity.options))
     preprocessing = Preprocessing(**identity.options)
     engine, note = choose_engine(identity, files, device, streams, single)
     at_least = None if identity.fidelity == "float32" else preprocessing.decoding_size
     return Extractor(identity.width, preprocessing, engine, at_least, decoders, note)
+
+
+def _batches(arrays: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    while batch := list(islice(arrays, size)):
+        yield np.stack(batch)

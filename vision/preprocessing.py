@@ -11,10 +11,18 @@ _LONGEST_SHAPE = 16
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Resize to `resize`, then keep the central `crop`; both are (height, width).
+    """How an image becomes a network's input: it is resized, and then its centre is kept.
 
-    `mode` is timm's: "center" covers `resize`, "border" fits inside it, "squash" stretches to it.
-    The network itself applies `mean` and `std`, so that pixels travel as bytes.
+    Attributes
+    ----------
+    resize, crop : list of int
+        The height and width to resize to, and those of the centre.
+    mode : {"center", "border", "squash"}
+        As in timm: the image covers `resize`, fits inside it, or is stretched to it.
+    interpolation : str
+        The name of Pillow's filter, such as "bicubic".
+    mean, std : list of float
+        The normalisation of each channel. The network applies it, so that pixels travel as bytes.
     """
 
     resize: list[int]
@@ -30,7 +38,7 @@ class Preprocessing:
         return 2 * max(self.resize)
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        """Return uint8 pixels of shape (height, width, 3)."""
+        """Map an RGB image to uint8 pixels of shape (height, width, 3), the size of `crop`."""
         if self.mode == "center" and max(image.size) > _LONGEST_SHAPE * min(image.size):
             longest = _LONGEST_SHAPE * min(image.size)
             image = _centre(image, min(image.height, longest), min(image.width, longest))
@@ -49,7 +57,8 @@ class Preprocessing:
         if self.mode == "center" and tall == wide:
             short = min(width, height)
             return int(wide * width / short), int(tall * height / short)
-        ratio = (max if self.mode == "border" else min)(height / tall, width / wide)
+        ratios = height / tall, width / wide
+        ratio = max(ratios) if self.mode == "border" else min(ratios)
         return max(round(width / ratio), 1), max(round(height / ratio), 1)
 
 

@@ -1,4 +1,4 @@
-"""From the user's options to the store's model and head."""
+"""Turns the options --model, --weights, --precision and --head into a model and its head."""
 
 import hashlib
 import re
@@ -21,16 +21,26 @@ from ...vision.models.cards import identify, keep_published_copy, local_weights,
 from ...vision.models.identity import DEFAULT_MODEL, Identity, Precision
 
 _FIDELITY = {"auto": "default", "float32": "float32", "int8": "int8"}
+_WORDNET_ID = re.compile(r"n\d{8}")
 
 
 @dataclass(frozen=True)
 class Choice:
-    """An identity, and by digest the files that a new store must keep for it."""
+    """The model that a run has chosen.
+
+    Attributes
+    ----------
+    identity : Identity
+        The model's identity.
+    files : dict of str to bytes
+        The files that a new store must keep for it, by their digests.
+    """
 
     identity: Identity
     files: dict[str, bytes] = field(default_factory=dict)
 
     def with_file(self, role: str, data: bytes) -> "Choice":
+        """Add a file for the store to keep, in the role "weights" or "int8"."""
         digest = hashlib.sha256(data).hexdigest()
         identity = replace(self.identity, frozen=self.identity.frozen | {role: digest})
         return Choice(identity, self.files | {digest: data})
@@ -43,27 +53,34 @@ def choose_model(
     weights: str | None,
     precision: Precision | None,
 ) -> Choice:
-    """What is left out is the store's own, or else the default. Another model is refused.
+    """Choose a run's model. An option that is left out is the store's own, or else the default.
 
-    The store's own model, under whatever name or in whatever file, gives the store's identity.
-    For a new store, a LeNet still has to be trained, and int8 to be calibrated.
+    Parameters
+    ----------
+    store : Store or None
+        The store, if there is one yet.
+    listing : Listing
+        The collection.
+    model : str or None
+        The model's name.
+    weights : str or None
+        The URL of the user's weights for it.
+    precision : {"auto", "float32", "int8"} or None
+        The precision that was asked for.
+
+    Returns
+    -------
+    Choice
+        The store's own model gives the store's identity, under whatever name or in whatever file
+        it is given. For a new store, `claim_store` may still have to train or calibrate the model.
+
+    Raises
+    ------
+    TypicaError
+        If the options name no model, do not suit the source, or name another than the store's.
     """
     own = store.identity if store else None
-    if listing.kind == "features":
-        if weights or not precomputed.takes(model):
-            raise TypicaError("The source holds features, not images: leave out --model.")
-        choice = Choice(precomputed.identity_of(_width(listing)))
-    elif own and own.family.reads_images and not weights and model in (None, own.name):
-        choice = Choice(own)
-    elif weights and not model:
-        raise TypicaError("--weights needs --model, to say which architecture they belong to.")
-    else:
-        model = model or DEFAULT_MODEL
-        choice = (
-            with_weights(model, _plain_tensors(weights)) if weights else Choice(identify(model))
-        )
-        if own and own.is_network and _is_same_network(own, model, choice):
-            choice = Choice(own)
+    choice = _named_model(own, listing, model, weights)
     identity = choice.identity
     if identity.is_network:
         kept = own.fidelity if own and own.is_network else "default"
@@ -77,8 +94,126 @@ def choose_model(
     return replace(choice, identity=identity)
 
 
+def with_weights(model: str, tensors: bytes) -> Choice:
+    """Choose a network with weights that the store will keep.
+
+    Parameters
+    ----------
+    model : str
+        The network's name.
+    tensors : bytes
+        A safetensors file.
+
+    Returns
+    -------
+    Choice
+        The network, at float32 fidelity.
+
+    Raises
+    ------
+    TypicaError
+        If the weights do not fit it.
+    """
+    path = local_copy(hashlib.sha256(tensors).hexdigest(), lambda: tensors)
+    return Choice(network_card(model, path).identity).with_file("weights", tensors)
+
+
+def read_head_option(head: str) -> str | list[str]:
+    """Read the option --head.
+
+    Parameters
+    ----------
+    head : str
+        "auto", "fitted", or the URL of a file that lists the head's classes, one a line.
+
+    Returns
+    -------
+    str or list of str
+        "auto" or "fitted" as they are, and for a file the classes that it lists.
+    """
+    if head in ("auto", "fitted"):
+        return head
+    lines = read_bytes(head).decode("utf-8-sig", errors="replace").splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
+def pretrained_head(
+    store: Store, classes: Sequence[str], head: str | list[str]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Take the rows of the network's own head that belong to some classes.
+
+    Rows are found by WordNet id or in the user's list, never by position or by a word.
+
+    Parameters
+    ----------
+    store : Store
+        The store whose network is meant.
+    classes : sequence of str
+        The collection's classes.
+    head : str or list of str
+        What `read_head_option` returned.
+
+    Returns
+    -------
+    tuple of ndarray, or None
+        The weights, of shape (n_classes, n_features), and the bias, of shape (n_classes,). None if
+        a head is to be fitted.
+
+    Raises
+    ------
+    TypicaError
+        If the user listed classes, but the model has no head or the list does not fit it.
+    """
+    identity, listed = store.identity, isinstance(head, list)
+    by_id = head == "auto" and identity.is_network and all(map(_WORDNET_ID.fullmatch, classes))
+    if not classes or not (listed or by_id):
+        return None
+    own, names = None, []
+    if identity.is_network:
+        card = network_card(identity.name, *local_weights(identity, partial(frozen_file, store)))
+        own, names = card.head(), list(head) if listed else card.wordnet_ids
+    if not own:
+        if listed:
+            raise TypicaError(f"{identity.name} has no head of its own: leave out --head.")
+        return None
+    weights, bias = own
+    rows = {name: row for row, name in enumerate(names)}
+    missing = [name for name in classes if name not in rows]
+    if not missing and len(rows) == len(names) == len(bias):
+        chosen = [rows[name] for name in classes]
+        return weights[chosen], bias[chosen]
+    if not listed:
+        return None
+    problem = f"lacks the class {missing[0]!r}" if missing else f"names {len(rows)} classes"
+    raise TypicaError(
+        f"The --head file {problem}: list the head's {len(bias)} classes, one a line, in order."
+    )
+
+
+def _named_model(
+    own: Identity | None, listing: Listing, model: str | None, weights: str | None
+) -> Choice:
+    """Find the model that the options name, whatever its fidelity. `own` is the store's."""
+    if listing.kind == "features":
+        if weights or not precomputed.takes(model):
+            raise TypicaError("The source holds features, not images: leave out --model.")
+        return Choice(precomputed.identity_of(_width(listing)))
+    if own and own.family.reads_images and not weights and model in (None, own.name):
+        return Choice(own)
+    if weights and not model:
+        raise TypicaError("--weights needs --model, to say which architecture they belong to.")
+    model = model or DEFAULT_MODEL
+    choice = with_weights(model, _plain_tensors(weights)) if weights else Choice(identify(model))
+    if own and own.is_network and _is_same_network(own, model, choice):
+        return Choice(own)
+    return choice
+
+
 def _is_same_network(own: Identity, model: str, choice: Choice) -> bool:
-    """If a file holds what the store would download, this machine keeps it for the workers."""
+    """Tell whether a choice is the store's own network, under another name or in another file.
+
+    If the user's file holds what the store would download, this machine keeps it for the workers.
+    """
     named = choice.identity
     given = named.frozen.get("weights")
     # With a file, a bare name may have been taken for the other library's architecture.
@@ -97,12 +232,6 @@ def _is_same_network(own: Identity, model: str, choice: Choice) -> bool:
     return same
 
 
-def with_weights(model: str, tensors: bytes) -> Choice:
-    """A network with the weights of a safetensors file, which the store will keep."""
-    path = local_copy(hashlib.sha256(tensors).hexdigest(), lambda: tensors)
-    return Choice(network_card(model, path).identity).with_file("weights", tensors)
-
-
 def _plain_tensors(url: str) -> bytes:
     data = read_bytes(url)
 
@@ -119,44 +248,3 @@ def _width(listing: Listing) -> int:
     if (row := next(rows, None)) is None:
         raise TypicaError("No row of the source's features can be used: they must be finite.")
     return len(row)
-
-
-_WORDNET_ID = re.compile(r"n\d{8}")
-
-
-def read_head_option(head: str) -> str | list[str]:
-    """Return "auto" or "fitted" as they are, and for a file the classes that it lists."""
-    if head in ("auto", "fitted"):
-        return head
-    lines = read_bytes(head).decode("utf-8-sig", errors="replace").splitlines()
-    return [line.strip() for line in lines if line.strip()]
-
-
-def pretrained_head(
-    store: Store, classes: Sequence[str], head: str | list[str]
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The network's own weights and bias for `classes`, or None if a head is to be fitted.
-
-    Rows are found by WordNet id or in the user's list, never by position or by a word.
-    """
-    identity, listed = store.identity, isinstance(head, list)
-    by_id = head == "auto" and identity.is_network and all(map(_WORDNET_ID.fullmatch, classes))
-    if not classes or not (listed or by_id):
-        return None
-    own, names = None, []
-    if identity.is_network:
-        card = network_card(identity.name, *local_weights(identity, partial(frozen_file, store)))
-        own, names = card.head(), list(head) if listed else card.wordnet_ids
-    rows = {name: row for row, name in enumerate(names)}
-    missing = [name for name in classes if name not in rows]
-    if own and not missing and len(rows) == len(names) == len(own[1]):
-        chosen = [rows[name] for name in classes]
-        return own[0][chosen], own[1][chosen]
-    if not listed:
-        return None
-    if not own:
-        raise TypicaError(f"{identity.name} has no head of its own: leave out --head.")
-    problem = f"lacks the class {missing[0]!r}" if missing else f"names {len(rows)} classes"
-    raise TypicaError(
-        f"The --head file {problem}: list the head's {len(own[1])} classes, one a line, in order."
-    )

@@ -19,16 +19,43 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class Hardware:
-    """What a worker has to offer."""
+    """What a worker has to offer.
+
+    Attributes
+    ----------
+    threads : int
+        The number of threads that may extract at once.
+    gpu : bool
+        Whether it may use a GPU, should it have one.
+    single : bool
+        Whether the least delay on one image matters more than the highest rate on many.
+    """
 
     threads: int = 1
-    #: Whether it may use a GPU, should it have one.
     gpu: bool = False
-    #: Whether one image's delay matters more than the rate of many.
     single: bool = False
 
 
 def extractor_of(store: Store, hardware: Hardware) -> Extractor:
+    """Load a store's model, or return the one that this process has loaded already.
+
+    Parameters
+    ----------
+    store : Store
+        A store whose model reads images.
+    hardware : Hardware
+        What to load it for.
+
+    Returns
+    -------
+    Extractor
+        The model, which threads may share.
+
+    Raises
+    ------
+    TypicaError
+        If this machine cannot load the store's weights.
+    """
     key = store.identity.key, hardware
     with _loading:
         if key not in _loaded:
@@ -47,7 +74,25 @@ def extractor_of(store: Store, hardware: Hardware) -> Extractor:
 
 
 def frozen_file(store: Store, role: str) -> Path:
-    """A local copy of a file that the store keeps."""
+    """Copy a file that the store keeps for its model to this machine, once.
+
+    Parameters
+    ----------
+    store : Store
+        The store.
+    role : {"weights", "int8"}
+        Which file.
+
+    Returns
+    -------
+    Path
+        The copy, in this machine's cache.
+
+    Raises
+    ------
+    DamagedStoreError
+        If the file is missing or fails its checksum, or if its name is not a digest.
+    """
     digest = store.identity.frozen[role]
     if not digest.isalnum():
         raise DamagedStoreError(f"{store.url}/zarr.json is damaged: restore it from a copy.")
@@ -55,4 +100,18 @@ def frozen_file(store: Store, role: str) -> Path:
 
 
 def local_copy(digest: str, read: Callable[[], bytes]) -> Path:
+    """Keep a file in this machine's cache under its digest.
+
+    Parameters
+    ----------
+    digest : str
+        The SHA-256 of its bytes, in hexadecimal.
+    read : callable
+        Returns the bytes. It is called only if the cache lacks them.
+
+    Returns
+    -------
+    Path
+        The file, whose name is the digest.
+    """
     return cached(f"frozen-{digest}", lambda new: (new / digest).write_bytes(read())) / digest

@@ -1,3 +1,5 @@
+"""Decoding image files, and their thumbnails."""
+
 import contextlib
 import io
 import struct
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
 
 from typica.vision import decoding
-from typica.vision.decoding import UnreadableImageError, decode
+from typica.vision.decoding import UnreadableImageError, decode, open_thumbnail, thumbnail
 
 NOISE = np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8)
 RGB = Image.fromarray(NOISE).resize((96, 64), Image.Resampling.BICUBIC)
@@ -144,3 +146,12 @@ def test_a_flipped_byte_gives_an_image_or_a_reason(kind, position, flip):
     data[position] ^= flip
     with contextlib.suppress(UnreadableImageError):
         assert decode(bytes(data)).mode == "RGB"
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"), [((300, 150), (96, 48)), ((20, 10), (20, 10)), ((1, 900), (1, 96))]
+)
+def test_a_thumbnail_shows_the_whole_image_and_is_never_enlarged(size, expected):
+    picture = open_thumbnail(thumbnail(Image.new("RGB", size, (200, 30, 60))))
+    assert picture.size == expected
+    assert np.abs(np.asarray(picture) - np.array([200, 30, 60])).max() <= 3

@@ -53,7 +53,18 @@ DESCRIPTORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def describe(image: Image.Image) -> dict[str, np.ndarray]:
-    """Every descriptor of an image of any size."""
+    """Compute every descriptor of an image.
+
+    Parameters
+    ----------
+    image : PIL.Image.Image
+        An image of any size.
+
+    Returns
+    -------
+    dict of str to ndarray
+        A vector for each name in `DESCRIPTORS`.
+    """
     pixels = np.asarray(image.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR))
     return {name: descriptor(pixels) for name, descriptor in DESCRIPTORS.items()}
 

@@ -14,9 +14,17 @@ GIST_WIDTH = _SCALES * _ORIENTATIONS * _GRID * _GRID
 
 
 def gist(image: Image.Image) -> np.ndarray:
-    """Gabor energy on a 4 x 4 grid, then histograms of hue, saturation and value.
+    """Compute Gabor energy on a 4 x 4 grid, then histograms of hue, saturation and value.
 
-    Returns float32 of shape (542,); the first `GIST_WIDTH` values are GIST alone.
+    Parameters
+    ----------
+    image : PIL.Image.Image
+        An image of any size.
+
+    Returns
+    -------
+    ndarray of shape (542,)
+        The float32 features. The first `GIST_WIDTH` are GIST alone.
     """
     small = image.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
     return np.concatenate([_gabor_energy(small), _colour_histogram(small)], dtype=np.float32)

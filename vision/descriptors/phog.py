@@ -16,10 +16,24 @@ _GAUSSIAN /= _GAUSSIAN.sum()
 
 
 def phog(image: Image.Image, levels: int = 3, bins: int = 20, angle: int = 180) -> np.ndarray:
-    """Orientation histograms of the Canny edges in a pyramid of 1, 4, ... 4**levels cells.
+    """Compute orientation histograms of the Canny edges in a pyramid of cells.
 
-    Returns float32 of shape (cells * bins,): level after level, each level's cells row by row.
-    The whole sums to 1, or is all zero for an image without edges. `angle` is 180 or 360.
+    Parameters
+    ----------
+    image : PIL.Image.Image
+        An image of any size.
+    levels : int, default=3
+        The pyramid has levels of 1, 4, ... 4**levels cells.
+    bins : int, default=20
+        The number of orientations in each histogram.
+    angle : {180, 360}, default=180
+        The degrees that the bins cover. With 180, opposite gradients share a bin.
+
+    Returns
+    -------
+    ndarray of shape (n_cells * bins,)
+        The float32 histograms, level after level, with each level's cells row by row. They sum to
+        1, or are all zero for an image without edges.
     """
     grey = image.convert("L")
     grey.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BILINEAR)

@@ -1,4 +1,4 @@
-"""What every engine offers, and the probe that holds one to float32's results."""
+"""What every engine offers, and the probe images on which one is compared with float32."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -8,15 +8,37 @@ from PIL import Image
 
 from ..preprocessing import Preprocessing
 
+#: The default fidelity: the least mean cosine with float32, and the least for any one image.
+MEAN_COSINE, LEAST_COSINE = 0.999, 0.99
+
 
 class Engine(Protocol):
-    #: Such as "openvino bf16" or "torch cuda float16".
+    """Runs a network on batches of pixels.
+
+    Attributes
+    ----------
+    name : str
+        Such as "openvino bf16" or "torch cuda float16".
+    batch : int
+        The most images that one batch may hold.
+    """
+
     name: str
-    #: The most images that one batch may hold.
     batch: int
 
     def __call__(self, batches: Iterable[np.ndarray]) -> np.ndarray:
-        """Return the float32 features of all the batches, in order. Safe to call from threads."""
+        """Compute the features of some batches. Several threads may call this at once.
+
+        Parameters
+        ----------
+        batches : iterable of ndarray of shape (n_images, height, width, 3)
+            The uint8 pixels.
+
+        Returns
+        -------
+        ndarray of shape (n_all_images, n_features)
+            The float32 features, in order.
+        """
         ...
 
 
@@ -24,12 +46,8 @@ class EngineError(Exception):
     """This engine cannot run the model faithfully. The message says why."""
 
 
-#: The default fidelity: the least mean cosine with float32, and the least for any one image.
-MEAN_COSINE, LEAST_COSINE = 0.999, 0.99
-
-
 def probe_pixels(preprocessing: Preprocessing) -> np.ndarray:
-    """Scikit-learn's two photographs, whole and in part: shape (4, height, width, 3)."""
+    """Return scikit-learn's two photographs, whole and in part, of shape (4, height, width, 3)."""
     from sklearn.datasets import load_sample_image
 
     photos = [Image.fromarray(load_sample_image(name)) for name in ("china.jpg", "flower.jpg")]
@@ -38,7 +56,18 @@ def probe_pixels(preprocessing: Preprocessing) -> np.ndarray:
 
 
 def cosines(features: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Row by row; NaN where the features are not finite."""
+    """Compare two sets of features, row by row.
+
+    Parameters
+    ----------
+    features, reference : ndarray of shape (n_images, n_features)
+        The features of the same images.
+
+    Returns
+    -------
+    ndarray of shape (n_images,)
+        The cosines. They are 1 for equal rows, and NaN where the features are not finite.
+    """
     one, other = features.astype(np.float64), reference.astype(np.float64)
     with np.errstate(invalid="ignore"):
         lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
@@ -46,5 +75,6 @@ def cosines(features: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def agrees(features: np.ndarray, reference: np.ndarray) -> bool:
+    """Tell whether `features` keep the default fidelity to the float32 features in `reference`."""
     found = cosines(features, reference)
     return bool(found.mean() >= MEAN_COSINE and found.min() >= LEAST_COSINE)

@@ -1,4 +1,4 @@
-"""A torch network as an OpenVINO model, with the probe by which it will be judged."""
+"""Converts a torch network to an OpenVINO model, and makes transformers cheaper on the way."""
 
 import warnings
 from pathlib import Path
@@ -15,9 +15,26 @@ from ..models.networks import Network
 from .base import probe_pixels
 from .quantisation import Inputs, linear_layers, observe, quantise
 
+# All but one in 40,000 normalised values lie within this distance of zero.
+_RANGE = 4.2
+
+# Each block has two layers that read a norm, and these among them go to eight bits. Taking also
+# the first, and those of the last two blocks, would double the error.
+_QUANTISED_LAYERS = slice(1, 20)
+
 
 def convert(network: Network, folder: Path, mixed: bool) -> None:
-    """Write model.xml, model.bin and probe.npz; or, if that cannot be done, failure.txt."""
+    """Convert a network, and record its float32 features of the probe images.
+
+    Parameters
+    ----------
+    network : Network
+        The network, which is changed in place.
+    folder : Path
+        Receives probe.npz, and then model.xml and model.bin, or failure.txt with the reason.
+    mixed : bool
+        Whether to put the layers that read a norm in eight bits.
+    """
     pixels = probe_pixels(network.preprocessing)
     example = torch.from_numpy(pixels)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
@@ -50,16 +67,19 @@ class _ClassTokenOnly(nn.Module):
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         block, attention = self.block, self.block.attn
-        mixed = attention.qkv(block.norm1(tokens)).unflatten(2, (3, attention.num_heads, -1))
-        query, key, value = mixed.permute(2, 0, 3, 1, 4).unbind(0)
+        qkv = attention.qkv(block.norm1(tokens)).unflatten(2, (3, attention.num_heads, -1))
+        query, key, value = qkv.permute(2, 0, 3, 1, 4).unbind(0)
         query, key = attention.q_norm(query[:, :, :1]), attention.k_norm(key)
-        seen = nn.functional.scaled_dot_product_attention(query, key, value)
-        first = tokens[:, :1] + block.ls1(attention.proj(seen.transpose(1, 2).flatten(2)))
+        attended = nn.functional.scaled_dot_product_attention(query, key, value)
+        first = tokens[:, :1] + block.ls1(attention.proj(attended.transpose(1, 2).flatten(2)))
         return first + block.ls2(block.mlp(block.norm2(first)))
 
 
 def skip_unused_work(model: Any) -> None:
-    """Change `model` in place. Its features stay the same, which each engine checks on a probe."""
+    """Make a plain vision transformer skip, in place, the outputs that nothing reads.
+
+    Its features stay the same, which each engine checks on the probe images.
+    """
     if type(model) is VisionTransformer and model.global_pool == "token":
         last: Any = model.blocks[-1]
         plain = type(last) is Block and type(last.attn) is Attention
@@ -67,42 +87,46 @@ def skip_unused_work(model: Any) -> None:
             model.blocks[-1] = _ClassTokenOnly(last)
 
 
-# All but one in 40,000 normalised values lie within this of zero.
-_RANGE = 4.2
-
-# Of the layers that read a norm, two a block. The first and those of the last two blocks would
-# double the error.
-_BEARING = slice(1, 20)
-
-
 def quantise_normalised(model: ov.Model, probe: np.ndarray) -> None:
-    """Change the conversion of a rotated network in place. `probe` gives only the mean inputs."""
+    """Put the layers that read a norm in eight bits, in the conversion of a rotated network.
+
+    Their ranges are fixed, so they suit any collection. `probe` gives only the mean inputs.
+    """
     pairs = zip(linear_layers(model), observe(model, probe), strict=True)
-    normed = [pair for pair in pairs if pair[0].input_value(0).node.get_type_name() == "MVN"]
-    for layer, seen in normed[_BEARING]:
+    normed = [(layer, seen) for layer, seen in pairs if _reads_norm(layer)]
+    for layer, seen in normed[_QUANTISED_LAYERS]:
         edge = np.full_like(seen.mean, _RANGE)
         quantise(layer, Inputs(-edge, edge, seen.mean))
 
 
+def _reads_norm(layer: Any) -> bool:
+    return layer.input_value(0).node.get_type_name() == "MVN"
+
+
 def rotate(model: Any) -> None:
-    """Change a timm `VisionTransformer` with layer scales in place, but not its features."""
-    turn = _rotation(model.embed_dim)
+    """Rotate the tokens of a timm `VisionTransformer` with layer scales, in place.
+
+    Its features stay the same. The rotation spreads a few very large channels over all of them,
+    so that one eight-bit range suits every channel.
+    """
+    rotation = _random_rotation(model.embed_dim)
     for embedding in (model.cls_token, model.pos_embed):
-        embedding.copy_(embedding @ turn)
-    _write_turned(model.patch_embed.proj, turn)
+        embedding.copy_(embedding @ rotation)
+    _rotate_output(model.patch_embed.proj, rotation)
     for block in model.blocks:
-        _read_turned(block.norm1, block.attn.qkv, turn)
-        _write_turned(block.attn.proj, block.ls1.gamma[:, None] * turn)
-        _read_turned(block.norm2, block.mlp.fc1, turn)
-        _write_turned(block.mlp.fc2, block.ls2.gamma[:, None] * turn)
-        block.norm1, block.norm2 = (_bare(norm) for norm in (block.norm1, block.norm2))
+        _rotate_input(block.norm1, block.attn.qkv, rotation)
+        _rotate_output(block.attn.proj, block.ls1.gamma[:, None] * rotation)
+        _rotate_input(block.norm2, block.mlp.fc1, rotation)
+        _rotate_output(block.mlp.fc2, block.ls2.gamma[:, None] * rotation)
+        block.norm1, block.norm2 = (_without_affine(norm) for norm in (block.norm1, block.norm2))
         block.ls1 = block.ls2 = nn.Identity()
-    back = nn.Linear(*turn.shape, bias=False)
-    back.weight.copy_(turn)
+    back = nn.Linear(*rotation.shape, bias=False)
+    back.weight.copy_(rotation)
     model.norm = nn.Sequential(back, model.norm)
 
 
-def _rotation(width: int) -> torch.Tensor:
+def _random_rotation(width: int) -> torch.Tensor:
+    """Return a rotation that maps the vector of ones to itself, so that it commutes with norms."""
     # RandomState, because its numbers never change: every machine must round the same weights.
     noise = np.random.RandomState(0).standard_normal((2, width, width))
     noise[:, :, 0] = 1
@@ -110,16 +134,16 @@ def _rotation(width: int) -> torch.Tensor:
     return torch.from_numpy(start @ end.T).float()
 
 
-def _bare(norm: Any) -> nn.LayerNorm:
+def _without_affine(norm: Any) -> nn.LayerNorm:
     return nn.LayerNorm(norm.normalized_shape, norm.eps, elementwise_affine=False)
 
 
-def _read_turned(norm: Any, layer: Any, turn: torch.Tensor) -> None:
-    """`layer` takes over the norm's scale and shift."""
+def _rotate_input(norm: Any, layer: Any, rotation: torch.Tensor) -> None:
+    """Make `layer` read rotated tokens, and take over the scale and shift of its norm."""
     layer.bias.add_(layer.weight @ norm.bias)
-    layer.weight.copy_(layer.weight * norm.weight @ turn)
+    layer.weight.copy_(layer.weight * norm.weight @ rotation)
 
 
-def _write_turned(layer: Any, turn: torch.Tensor) -> None:
-    layer.bias.copy_(layer.bias @ turn)
-    layer.weight.copy_(torch.tensordot(turn.T, layer.weight, 1))
+def _rotate_output(layer: Any, rotation: torch.Tensor) -> None:
+    layer.bias.copy_(layer.bias @ rotation)
+    layer.weight.copy_(torch.tensordot(rotation.T, layer.weight, 1))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 @cache
 def cuda_devices() -> list[str]:
-    """The usable GPUs, as CUDA_VISIBLE_DEVICES names them."""
+    """List the GPUs that this process can use, as CUDA_VISIBLE_DEVICES names them."""
     # Importing torch takes seconds, which machines without NVIDIA's driver need not spend.
     if not any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg")):
         return []

@@ -21,28 +21,80 @@ from .quantisation import Inputs, linear_layers, observe, quantise
 FIDELITY = 0.995
 
 _PROBE_IMAGES = 4
-# Four images vary more than their mean, and a CPU whose sums overflow is far below this.
+# Lower than FIDELITY, as a mean of four images is noisy. A CPU whose sums overflow is far below it.
 _PROBE_FIDELITY = 0.985
 
 
 def calibrate_int8(folder: Path, pixels: np.ndarray) -> bytes:
-    """Quantise a converted network on three quarters of `pixels`, and judge it on the rest."""
+    """Quantise a converted network on three quarters of some images, and test it on the rest.
+
+    Parameters
+    ----------
+    folder : Path
+        The network's conversion.
+    pixels : ndarray of shape (n_images, height, width, 3)
+        The uint8 pixels of images of the collection.
+
+    Returns
+    -------
+    bytes
+        An .npz file of the quantised model, with a few images and their float32 features.
+
+    Raises
+    ------
+    TypicaError
+        If there are under four images, or no attempt reaches `FIDELITY`.
+    """
     if len(pixels) < 4:
         raise TypicaError("Under four images cannot calibrate int8: leave out --precision int8.")
-    judged, seen = pixels[::4], np.delete(pixels, np.s_[::4], axis=0)
+    held_out, calibration = pixels[::4], np.delete(pixels, np.s_[::4], axis=0)
     model = ov.Core().read_model(folder / "model.xml")
-    reference = _features(model, judged)
+    reference = _features(model, held_out)
     convolutions = sum(op.get_type_name() == "Convolution" for op in model.get_ops())
     attempts = _by_layers if len(linear_layers(model)) > max(convolutions, 4) else _by_nncf
     best = 0.0
-    for quantised in attempts(model, seen):
-        best = max(best, cosines(_features(quantised, judged, precisions()[0]), reference).mean())
+    for quantised in attempts(model, calibration):
+        features = _features(quantised, held_out, precisions()[0])
+        best = max(best, cosines(features, reference).mean())
         if best >= FIDELITY:
-            return _packed(quantised, judged[:_PROBE_IMAGES], reference[:_PROBE_IMAGES])
+            return _packed(quantised, held_out[:_PROBE_IMAGES], reference[:_PROBE_IMAGES])
     raise TypicaError(
         f"In eight bits this model reaches a mean cosine of only {best:.4f} on this collection "
         f"and CPU, under {FIDELITY}: leave out --precision int8."
     )
+
+
+def int8_engine(calibration: Path, streams: int, batch: int) -> OpenVinoEngine:
+    """Load a quantised network, and check that this CPU reproduces its features.
+
+    Parameters
+    ----------
+    calibration : Path
+        The file that `calibrate_int8` made.
+    streams, batch : int
+        As for `OpenVinoEngine`.
+
+    Returns
+    -------
+    OpenVinoEngine
+        The engine.
+
+    Raises
+    ------
+    TypicaError
+        If this CPU gives other features than the one that calibrated it.
+    """
+    with np.load(calibration) as stored:
+        model = ov.Core().read_model(stored["graph"].tobytes(), stored["weights"].tobytes())
+        engine = OpenVinoEngine(model, precisions()[0], streams, batch)
+        fidelity = cosines(engine.all_of(stored["pixels"]), stored["features"]).mean()
+    if not fidelity >= _PROBE_FIDELITY:  # NaN fails too.
+        raise TypicaError(
+            "This CPU does not reproduce the store's int8 calibration: use CPUs like the one "
+            "that made it, or a new store without --precision int8."
+        )
+    engine.name = "openvino int8"
+    return engine
 
 
 def _features(model: ov.Model, pixels: np.ndarray, precision: str = "f32") -> np.ndarray:
@@ -50,7 +102,7 @@ def _features(model: ov.Model, pixels: np.ndarray, precision: str = "f32") -> np
 
 
 def _by_layers(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
-    """For a transformer or the like: all its linear layers, and then only those that bear it."""
+    """Quantise a transformer or the like: all its linear layers first, then ever fewer."""
     inputs = observe(model, pixels)
 
     def with_layers(numbers: Iterable[int], inputs: list[Inputs]) -> ov.Model:
@@ -59,7 +111,8 @@ def _by_layers(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
             quantise(layers[number], inputs[number].with_headroom())
         return quantised
 
-    yield with_layers(layers := range(len(inputs)), inputs)
+    layers = range(len(inputs))
+    yield with_layers(layers, inputs)
     # On flat backgrounds the first block makes the same error in every token.
     yield with_layers(layers[4:], inputs)
     # A layer's worst errors come from values beyond those it was calibrated on. So here each is
@@ -73,7 +126,7 @@ def _by_layers(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
 
 
 def _by_nncf(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
-    """For a convolutional network."""
+    """Quantise a convolutional network with NNCF: as it is, then with seven-bit weights."""
     try:
         import nncf
     except ImportError as error:
@@ -98,19 +151,3 @@ def _packed(model: ov.Model, pixels: np.ndarray, features: np.ndarray) -> bytes:
         graph, weights = (np.fromfile(Path(folder, f"model.{e}"), np.uint8) for e in ("xml", "bin"))
     np.savez(file := io.BytesIO(), graph=graph, weights=weights, pixels=pixels, features=features)
     return file.getvalue()
-
-
-def int8_engine(calibration: Path, streams: int, batch: int) -> OpenVinoEngine:
-    with np.load(calibration) as stored:
-        model = ov.Core().read_model(stored["graph"].tobytes(), stored["weights"].tobytes())
-        engine = OpenVinoEngine(model, precisions()[0], streams, batch)
-        if (
-            not cosines(engine.all_of(stored["pixels"]), stored["features"]).mean()
-            >= _PROBE_FIDELITY
-        ):
-            raise TypicaError(
-                "This CPU does not reproduce the store's int8 calibration: use CPUs like the one "
-                "that made it, or a new store without --precision int8."
-            )
-    engine.name = "openvino int8"
-    return engine

@@ -19,9 +19,20 @@ from .base import EngineError, agrees
 
 
 class OpenVinoEngine:
-    """One stream for each thread that calls it, each on one core.
+    """Runs a converted network on the CPU, with one core for each thread that calls it.
 
     Every batch is padded to one shape, so an image's features do not depend on its neighbours.
+
+    Parameters
+    ----------
+    model : openvino.Model
+        The converted network, which is reshaped in place.
+    precision : str
+        One of `precisions`.
+    streams : int
+        The number of threads that may call the engine at once.
+    batch : int
+        The number of images in a batch.
     """
 
     def __init__(self, model: ov.Model, precision: str, streams: int, batch: int) -> None:
@@ -41,6 +52,7 @@ class OpenVinoEngine:
             self._requests.put(compiled.create_infer_request())
 
     def __call__(self, batches: Iterable[np.ndarray]) -> np.ndarray:
+        """Compute the features of some batches, as `Engine` describes."""
         request = self._requests.get()
         try:
             features = []
@@ -53,11 +65,32 @@ class OpenVinoEngine:
             self._requests.put(request)
 
     def all_of(self, pixels: np.ndarray) -> np.ndarray:
+        """Compute the features of any number of images, of shape (n_images, height, width, 3)."""
         return self(np.split(pixels, range(self.batch, len(pixels), self.batch)))
 
 
 def converted(identity: Identity, files: StoredFiles, mixed: bool = False) -> Path:
-    """The folder of a network's conversion, which is made once on each machine."""
+    """Convert a network for OpenVINO, once on each machine.
+
+    Parameters
+    ----------
+    identity : Identity
+        The network's identity.
+    files : callable
+        Gives the local path of a file that the store keeps, by its role.
+    mixed : bool, default=False
+        Whether to put some layers in eight bits, which is for the default model alone.
+
+    Returns
+    -------
+    Path
+        The folder that `conversion.convert` filled.
+
+    Raises
+    ------
+    EngineError
+        If the network cannot be converted.
+    """
 
     def make(folder: Path) -> None:
         from ..models.networks import network_of
@@ -74,7 +107,7 @@ def converted(identity: Identity, files: StoredFiles, mixed: bool = False) -> Pa
 
 
 def precisions() -> list[str]:
-    """The floating-point types that this CPU is fast in, the fastest first."""
+    """List the floating-point types that this CPU is fast in, the fastest first."""
     able = ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return [short for name, short in [("BF16", "bf16"), ("FP16", "f16")] if name in able] + ["f32"]
 
@@ -82,42 +115,58 @@ def precisions() -> list[str]:
 def default_engine(
     identity: Identity, files: StoredFiles, streams: int, batch: int
 ) -> OpenVinoEngine:
-    """The fastest precision that agrees with float32. The verdict is cached for this CPU."""
-    ways = [(precision, False) for precision in precisions()]
-    # Four photographs cannot vouch for eight bits, so only the model that was measured gets them.
+    """Make the fastest engine that agrees with float32. Each verdict is cached for this CPU.
+
+    Parameters
+    ----------
+    identity : Identity
+        The network's identity.
+    files : callable
+        Gives the local path of a file that the store keeps, by its role.
+    streams, batch : int
+        As for `OpenVinoEngine`.
+
+    Returns
+    -------
+    OpenVinoEngine
+        The engine.
+
+    Raises
+    ------
+    EngineError
+        If OpenVINO cannot convert the network, or run it faithfully in any precision.
+    """
+    faster = [(precision, False) for precision in precisions() if precision != "f32"]
+    # Four probe images are too few to check int8, so only the model that was measured gets it.
     published = not identity.frozen or identity.weights == DEFAULT_WEIGHTS
     if identity.name == DEFAULT_MODEL and published and platform.machine() == "x86_64":
-        ways.insert(-1, ("f32", True))
-    *faster, plain = ways
-    for way in faster:
+        faster.append(("f32", True))
+    for precision, mixed in faster:
         with suppress(EngineError):
-            return _faithful_engine(identity, files, *way, streams, batch)
-    return _faithful_engine(identity, files, *plain, streams, batch)
+            return _faithful_engine(identity, files, precision, mixed, streams, batch)
+    return _faithful_engine(identity, files, "f32", False, streams, batch)
 
 
 def _faithful_engine(
-    identity: Identity,
-    files: StoredFiles,
-    precision: str,
-    mixed: bool,
-    streams: int,
-    batch: int,
+    identity: Identity, files: StoredFiles, precision: str, mixed: bool, streams: int, batch: int
 ) -> OpenVinoEngine:
+    """Make an engine, or raise `EngineError` if it fails on the probe images."""
     folder = converted(identity, files, mixed)
     name = f"probe-{_key(folder.name, precision, platform.machine(), precisions())}"
     try:
         model = ov.Core().read_model(folder / "model.xml")
         engine = OpenVinoEngine(model, precision, streams, batch)
-        verdict = cached(name, partial(_judge, engine, folder))
+        verdict = cached(name, partial(_probe, engine, folder))
     except RuntimeError as error:
         raise EngineError(f"OpenVINO cannot run it: {str(error).strip()[-150:]}") from error
     if not (verdict / "agrees").exists():
         raise EngineError("OpenVINO disagrees with float32")
-    engine.name += "+int8" * mixed
+    if mixed:
+        engine.name += "+int8"
     return engine
 
 
-def _judge(engine: OpenVinoEngine, folder: Path, verdict: Path) -> None:
+def _probe(engine: OpenVinoEngine, folder: Path, verdict: Path) -> None:
     with np.load(folder / "probe.npz") as probe:
         if agrees(engine.all_of(probe["pixels"]), probe["features"]):
             (verdict / "agrees").touch()

@@ -18,14 +18,23 @@ _PAIR_LIMIT = 170
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a layer was seen to receive, for each channel."""
+    """What a layer was seen to receive.
+
+    Attributes
+    ----------
+    low, high, mean : ndarray of shape (n_channels,)
+        The least, the greatest and the mean value of each channel.
+    """
 
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray
 
     def with_headroom(self) -> "Inputs":
-        """Widen each range half-way, as a ratio, to the widest: clipping costs more than steps."""
+        """Widen each range to the geometric mean of its own width and the greatest width.
+
+        Clipping an unseen value costs more than coarser steps do.
+        """
         seen = self.high - self.low + 1e-9
         wide = np.sqrt(seen * seen.max())
         low = np.maximum(self.low - (wide - seen) / 2, min(self.low.min(), 0))
@@ -33,7 +42,7 @@ class Inputs:
 
 
 def linear_layers(model: ov.Model) -> list[Any]:
-    """The layers that apply one matrix to each of an image's many tokens, in order."""
+    """List the layers that apply one matrix to each of an image's many tokens, in order."""
 
     def is_linear(node: Any) -> bool:
         tokens, weights = node.input_value(0).partial_shape, node.input_value(1).node
@@ -45,7 +54,7 @@ def linear_layers(model: ov.Model) -> list[Any]:
 
 
 def observe(model: ov.Model, pixels: np.ndarray) -> list[Inputs]:
-    """The inputs of each of `linear_layers`, over some images."""
+    """Record the inputs of each of `linear_layers`, over a batch of uint8 pixels."""
     model = model.clone()
     taps = [layer.input_value(0) for layer in linear_layers(model)]
     tapped = ov.Model(taps, model.get_parameters())  # pyright: ignore[reportGeneralTypeIssues]
@@ -62,24 +71,27 @@ def observe(model: ov.Model, pixels: np.ndarray) -> list[Inputs]:
 
 
 def quantise(layer: Any, seen: Inputs) -> None:
-    """Replace a layer, in its model, with a 1 x 1 convolution: those have fast kernels."""
+    """Replace a layer, in its model, with an int8 1 x 1 convolution, which has fast kernels."""
     source, weights = layer.input_value(0), layer.input_value(1).node.data
     steps = (seen.high - seen.low) / 255
-    whole, scales = _rounded(weights * steps)
+    integers, scales = _rounded(weights * steps)
     # This bias also takes back the mean error of the rounded weights.
-    bias = weights @ seen.mean - scales * (whole @ ((seen.mean - seen.low) / steps))
+    bias = weights @ seen.mean - scales * (integers @ ((seen.mean - seen.low) / steps))
 
     image = ops.transpose(ops.reshape(source, [1, -1, 1, len(steps)], False), [0, 3, 1, 2])
-    # Only now: OpenVINO would fuse ranges along the last axis into a norm as if along the second.
+    # The ranges are applied after the transposition. If they lay along the last axis, OpenVINO
+    # would fuse them into a norm as if they lay along the second.
     ranges = (_floats(edge[None, :, None, None]) for edge in (seen.low, seen.high))
     image = ops.fake_quantize(image, *ranges, _floats(0), _floats(255), 256)
-    kernel = ops.convert(ops.constant(whole[:, :, None, None]), np.float32)
+    kernel = ops.convert(ops.constant(integers[:, :, None, None]), np.float32)
     kernel = ops.multiply(kernel, _floats(scales[:, None, None, None]))
     result = ops.convolution(image, kernel, [1, 1], [0, 0], [0, 0], [1, 1])
 
     # The layer's own bias and activation go in here too, where the kernel applies them.
     last = layer
-    if (add := _only_user(last, "Add")) and (own := _bias_of(add, len(bias))) is not None:
+    add = _only_user(layer, "Add")
+    own = _bias_of(add, len(bias)) if add else None
+    if own is not None:
         last, bias = add, bias + own
     result = ops.add(result, _floats(bias[None, :, None, None]))
     if gelu := _only_user(last, "Gelu"):

@@ -23,8 +23,6 @@ class Family:
     ----------
     name : str
         The name of the family's module, which stores record as `Identity.library`.
-    title : str
-        The family's name in a sentence, such as "LeNet".
     listed_as : str
         Its part of the list of what `--model` takes. It is empty if `--model` takes nothing of it.
     reads_images : bool
@@ -39,16 +37,18 @@ class Family:
         Whether it is trained on the collection's own labels, when a store is made.
     cpu_rate : int
         Roughly how many images one CPU thread handles in a second. It sets the size of jobs.
+    title : str
+        What messages and stages call a family that learns from labels, such as "LeNet".
     """
 
     name: str
-    title: str
     listed_as: str
     reads_images: bool = True
     shares_units: bool = True
     may_be_trained: bool = True
     learns_from_labels: bool = False
     cpu_rate: int = 200
+    title: str = ""
 
     def identify(self, model: str) -> Identity | None:
         """Make a model's identity from its name, without loading a network.

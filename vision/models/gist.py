@@ -11,4 +11,4 @@ def _describe(image: Any) -> Any:
     return gist(image)
 
 
-FAMILY = DescriptorFamily(name="gist", title="GIST", listed_as="gist", describe=_describe)
+FAMILY = DescriptorFamily(name="gist", listed_as="gist", describe=_describe)

@@ -13,7 +13,6 @@ def _describe(image: Any, **settings: int) -> Any:
 
 FAMILY = DescriptorFamily(
     name="phog",
-    title="PHOG",
     listed_as="phog",
     describe=_describe,
     settings={

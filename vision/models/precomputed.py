@@ -3,9 +3,7 @@
 from .base import Family
 from .identity import PRECOMPUTED, Identity
 
-FAMILY = Family(
-    name=PRECOMPUTED, title="precomputed", listed_as="", reads_images=False, shares_units=False
-)
+FAMILY = Family(name=PRECOMPUTED, listed_as="", reads_images=False, shares_units=False)
 
 
 def takes(model: str | None) -> bool:

@@ -122,7 +122,6 @@ def _apply_filter(filter_fn: Any, state: State, model: Any) -> State:
 
 FAMILY = NetworkFamily(
     name="timm",
-    title="timm",
     listed_as="a timm name",
     takes=lambda name: _timm().is_model(name) or name.startswith("hf-hub:"),
     build=_build,

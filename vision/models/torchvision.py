@@ -77,7 +77,6 @@ def _with_checkpoint(architecture: str, entry: Any, state: State, bare: bool) ->
 
 FAMILY = NetworkFamily(
     name="torchvision",
-    title="torchvision",
     listed_as="a torchvision architecture",
     takes=_takes,
     build=_build,

@@ -39,6 +39,7 @@ def tiny(tmp_path, monkeypatch):
     return replace(identity, fidelity="default", frozen={"weights": "x"}), lambda role: weights
 
 
+@pytest.mark.slow
 def test_the_default_engine_agrees_with_float32_on_photographs():
     reference = network_card(DEFAULT_MODEL).identity
     files = [jpeg(image, scale=1 + 4 * (i % 2)) for i, image in enumerate(photographs(6))]
@@ -48,6 +49,7 @@ def test_the_default_engine_agrees_with_float32_on_photographs():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only used on x86")
+@pytest.mark.slow
 def test_mixed_precision_keeps_the_default_fidelity_on_unlike_images(monkeypatch):
     monkeypatch.setattr(openvino_engine, "precisions", lambda: ["f32"])
     reference = network_card(DEFAULT_MODEL).identity
@@ -62,6 +64,7 @@ def test_mixed_precision_keeps_the_default_fidelity_on_unlike_images(monkeypatch
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_convnext"])
+@pytest.mark.slow
 def test_linear_layers_go_to_eight_bits_without_nncf(name, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "nncf", None)
     network = load_network(name, save_random_weights(tmp_path / "w", name))

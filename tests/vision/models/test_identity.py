@@ -69,6 +69,7 @@ def go_offline(tmp_path, monkeypatch):
     shutil.rmtree(tmp_path / "cache", ignore_errors=True)
 
 
+@pytest.mark.slow
 def test_the_default_models_identity_is_the_same_without_vector_instructions(tmp_path):
     code = "from typica.vision.models.cards import network_card\n"
     code += f"print(network_card({DEFAULT_MODEL!r}).identity.key)"
@@ -79,6 +80,7 @@ def test_the_default_models_identity_is_the_same_without_vector_instructions(tmp
 
 
 @pytest.mark.parametrize("model", [None, DEFAULT_MODEL, "vit_small_patch14_dinov2"])
+@pytest.mark.slow
 def test_a_store_with_another_cpus_short_digest_keeps_its_identity(model, tmp_path):
     own = replace(network_card(DEFAULT_MODEL).identity, weights=FOREIGN)
     store = Store.claim(str(tmp_path), own, {})
@@ -98,6 +100,7 @@ def test_a_short_digest_is_excused_only_for_downloaded_tensors_that_were_adapted
     assert not resampled.match(replace(short, weights=2 * FOREIGN), downloaded=True)
 
 
+@pytest.mark.slow
 def test_a_store_of_other_published_weights_is_refused():
     identity = network_card(RESNET).identity
     network_of(replace(identity, weights=short_digest(timm.create_model(RESNET, True))), None)
@@ -105,6 +108,7 @@ def test_a_store_of_other_published_weights_is_refused():
         network_of(replace(identity, weights=FOREIGN), None)
 
 
+@pytest.mark.slow
 def test_the_offline_advice_works_for_a_new_store_and_an_old_one(tmp_path, go_offline):
     file, own = published_file(DEFAULT_MODEL), network_card(DEFAULT_MODEL).identity
     old = Store.claim(str(tmp_path / "old"), replace(own, weights=FOREIGN), {})
@@ -127,6 +131,7 @@ def test_the_offline_advice_works_for_a_new_store_and_an_old_one(tmp_path, go_of
 
 
 @pytest.mark.parametrize("model", [RESNET, "resnet18"])
+@pytest.mark.slow
 def test_a_copy_of_the_published_file_keeps_the_published_head(model, tmp_path, go_offline):
     file, card = published_file(RESNET), network_card(RESNET)
     store = Store.claim(str(tmp_path / "out"), card.identity, {})
@@ -162,6 +167,7 @@ def test_other_weights_have_another_identity(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["googlenet", "inception_v3"])
+@pytest.mark.slow
 def test_inceptions_transform_their_input_unless_the_store_began_without(name, tmp_path):
     model = torchvision.models.get_model(name, num_classes=3, init_weights=False).eval()
     for layer in model.modules():  # Under torch's own scale, the input fades from layer to layer.

@@ -1,3 +1,5 @@
+"""Networks by name, their preprocessing, and a user's checkpoints."""
+
 import io
 import pickle
 
@@ -14,7 +16,7 @@ from safetensors.torch import load
 
 from typica.errors import TypicaError
 from typica.vision.extractor import load_extractor
-from typica.vision.models.cards import identify, network_card
+from typica.vision.models.cards import network_card
 from typica.vision.models.checkpoints import to_safetensors
 from typica.vision.models.identity import DEFAULT_MODEL
 from typica.vision.models.networks import load_network
@@ -55,6 +57,7 @@ def test_a_very_long_strip_is_not_enlarged_whole():
 @pytest.mark.parametrize(
     ("name", "options"), [(DEFAULT_MODEL, {"img_size": 224}), ("resnet18.a1_in1k", {})]
 )
+@pytest.mark.slow
 def test_float32_features_equal_timms_own(name, options):
     model = timm.create_model(name, pretrained=True, num_classes=0, **options).eval()
     transform = timm.data.create_transform(**timm.data.resolve_data_config(options, model=model))
@@ -66,6 +69,7 @@ def test_float32_features_equal_timms_own(name, options):
     np.testing.assert_allclose(found, expected, atol=2e-4)
 
 
+@pytest.mark.slow
 def test_a_published_head_is_known_by_wordnet_id():
     card = network_card("resnet18")
     assert card.identity.name == "resnet18.a1_in1k"
@@ -130,13 +134,3 @@ def test_safetensors_pass_through(tmp_path):
 def test_weights_of_another_architecture_are_refused(tmp_path):
     with pytest.raises(TypicaError, match="do not fit test_vit"):
         load_network("test_vit", save_random_weights(tmp_path / "w"))
-
-
-def test_descriptor_names_carry_their_options():
-    identity = identify("phog:levels=2")
-    assert identity.name == "phog:levels=2,bins=20,angle=180"
-    assert (identity.width, identity.sample_width) == (21 * 20, 20)
-    assert identify(identity.name) == identity
-    for name in ("phog:levels=40", "phog:colour=1", "phog:levels", "gist:bins=3"):
-        with pytest.raises(TypicaError, match="has no setting"):
-            identify(name)
