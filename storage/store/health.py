@@ -8,6 +8,7 @@ from ..urls import resolve
 from .arrays import Group
 from .commits import Commit
 from .records import REPAIR
+from .schema import COLUMNS
 
 if TYPE_CHECKING:
     from .root import Store
@@ -47,7 +48,7 @@ def find_damage(store: "Store", commit: Commit, read_all: bool = False) -> Itera
         fs, path = resolve(url)
         if not (fs.exists(path) and fs.size(path)):
             yield f"{url} is missing or empty: restore it from a copy."
-    for name in [*map(commit.relative, commit.groups()), *commit.files]:
+    for name in _contents(commit):
         try:
             needed[name] = root.files_needed(name)
         except DamagedStoreError as error:
@@ -60,6 +61,18 @@ def find_damage(store: "Store", commit: Commit, read_all: bool = False) -> Itera
                 root.check(array)
             except DamagedStoreError as error:
                 yield str(error)
+
+
+def _contents(commit: Commit) -> list[str]:
+    """The groups and arrays under `runs/` that a commit must have, by their names in the store."""
+    # The schema names the columns too, because `files` may have been counted after one was lost.
+    columns = [
+        f"{commit.relative(split.group)}/{column}"
+        for split in commit.splits.values()
+        for column in COLUMNS
+        if column not in split.absent
+    ]
+    return list(dict.fromkeys([*map(commit.relative, commit.groups()), *commit.files, *columns]))
 
 
 def require_whole(store: "Store", commit: Commit) -> None:

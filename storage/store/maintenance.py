@@ -16,7 +16,6 @@ import pandas as pd
 
 from ...errors import DamagedStoreError, TypicaError
 from ...phrases import counted
-from ...vision.models.identity import PRECOMPUTED
 from ..urls import delete, is_local, resolve
 from .commits import Commit
 from .records import list_names
@@ -239,7 +238,7 @@ def _unused_thumbnails(
     store: Store, packs: set[str], commits: list[Commit]
 ) -> dict[str, np.ndarray]:
     """For each of `packs` that has any, the rows with a thumbnail that no commit shows."""
-    if store.identity.library == PRECOMPUTED:
+    if not store.identity.family.reads_images:
         return {}
     live = sorted(packs.intersection(store.packs.names()))
     unused = {pack: digests.max(axis=1) > 0 for pack, digests in store.packs.digests(live)}

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...errors import DamagedStoreError, RefusedError, SupersededError, TypicaError
-from ...vision.models.identity import PRECOMPUTED, Identity
+from ...vision.models.identity import Identity
 from ..urls import absolute, is_local, require_store_support, resolve
 from . import upgrade
 from .arrays import Group
@@ -292,7 +292,7 @@ class Store:
     def thumbnails(self, split: Split, rows: np.ndarray) -> list[bytes]:
         """A small JPEG for each row; empty where the source had features and no images."""
         rows = np.asarray(rows, np.int64)
-        if self.identity.library == PRECOMPUTED:
+        if not self.identity.family.reads_images:
             return [b""] * len(rows)
         return self.packs.thumbnails(split.read("pack", rows), split.read("row", rows))
 

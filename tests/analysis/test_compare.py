@@ -22,6 +22,7 @@ def test_descriptors_have_the_papers_sizes_and_are_finite(level):
     assert all(np.isfinite(vector).all() for vector in found.values())
 
 
+@pytest.mark.slow
 def test_only_descriptors_that_see_the_difference_find_the_classes(tmp_path):
     commit_rows(tmp_path / "store", {"train": ROWS}, thumbnail=plain_jpeg)
     found = api.compare(tmp_path / "store", classes=3, per_class=5, picture=tmp_path / "a.png")

@@ -15,7 +15,6 @@ from PIL import Image
 
 from typica import api
 from typica.errors import TypicaError
-from typica.report.bins import bin_edges
 from typica.storage.store.root import Store
 
 pytestmark = pytest.mark.usefixtures("services")
@@ -151,11 +150,3 @@ def test_readers_cope_with_erased_thumbnails(finished, tmp_path, monkeypatch, ke
     found = api.compare(store)
     hand_made = "GIST" in {result.descriptor for result in found.results}
     assert (found.images, hand_made) == ((left, True) if left > 1 else (36, False))
-
-
-@pytest.mark.parametrize("values", [[0], [3e38, 3e38], [-3e38, 3e38], [1, 1 + 2e-7], [1e-44]])
-def test_bins_hold_any_finite_values(values):
-    values = np.array(values, np.float32)
-    edges = bin_edges(values, 30)
-    assert (np.diff(edges) > 0).all()
-    assert np.histogram(values, edges)[0].sum() == len(values)

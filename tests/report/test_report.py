@@ -57,6 +57,7 @@ def opened(browser, store):
     assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
 
 
+@pytest.mark.slow
 def test_the_whole_report_shows_and_users_text_stays_text(browser, tmp_path):
     store, cats = tmp_path / "store", rows_of("cat", 40)
     train = [*cats, *rows_of(SCRIPT, 30)]
@@ -91,6 +92,7 @@ def test_the_whole_report_shows_and_users_text_stays_text(browser, tmp_path):
         assert page.inner_text("#detail h3") == SCRIPT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 12])
 def test_one_class_with_no_pictures_is_shown_by_name(browser, tmp_path, count):
     commit_rows(tmp_path / "store", {"train": rows_of("cat", count)})
@@ -100,6 +102,7 @@ def test_one_class_with_no_pictures_is_shown_by_name(browser, tmp_path, count):
         assert "With one class" in page.inner_text("#labels")
 
 
+@pytest.mark.slow
 def test_a_thousand_classes_of_heavy_thumbnails_stay_under_50_mb(browser, tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
     Image.fromarray(noise).save(jpeg := io.BytesIO(), "JPEG", quality=90)

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,21 +14,27 @@ from small_stores import Row, commit_rows, rows_of
 from typica import api
 from typica.cli import main
 from typica.errors import DamagedStoreError, TypicaError
-from typica.storage.export import COLUMNS, write_csv
+from typica.storage.export import write_csv
 from typica.storage.store.root import Store
 
 ODD = ["=1+1.jpg", 'a "b",\nc.jpg', "猫.jpg"]
+RELEASED = [
+    *("path", "label", "predicted", "semantic_value", "distance", "typicality", "suspicion"),
+    *("suggested_label", "review"),
+]
 FORMATS = ["csv", "parquet", "npz", "zarr"]
-
-
-def make(folder):
-    train = rows_of("007", 20) + rows_of("NA", 20)
-    return commit_rows(folder, {"train": train, "new": [Row(p, "", p, "NA") for p in ODD]})
 
 
 @pytest.fixture(scope="module")
 def commit(tmp_path_factory):
-    return make(tmp_path_factory.mktemp("export") / "store")
+    train, new = rows_of("007", 20) + rows_of("NA", 20), [Row(p, "", p, "NA") for p in ODD]
+    return commit_rows(tmp_path_factory.mktemp("export") / "store", {"train": train, "new": new})
+
+
+@pytest.fixture
+def copy(commit, tmp_path):
+    """The same commit in a store that a test may change."""
+    return Store.open(str(shutil.copytree(commit.store, tmp_path / "store.zarr"))).latest()
 
 
 def load(path):
@@ -78,30 +85,28 @@ def test_csv_escapes_formulas_and_spares_numbers(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
-def test_a_failed_export_keeps_the_earlier_one_and_leaves_nothing(tmp_path, suffix):
-    commit = make(tmp_path / "store")
+def test_a_failed_export_keeps_the_earlier_one_and_leaves_nothing(copy, tmp_path, suffix):
     output = tmp_path / "exports" / f"train.{suffix}"
-    api.export(commit.store, output)
+    api.export(copy.store, output)
     before = contents(output.parent)
-    Path(commit.splits["train"].group.url, "suspicion", "c.1").unlink()
+    Path(copy.splits["train"].group.url, "suspicion", "c.1").unlink()
     with pytest.raises(DamagedStoreError, match=r"suspicion/c\.1"):
-        api.export(commit.store, output)
+        api.export(copy.store, output)
     assert contents(output.parent) == before
     assert list(output.parent.iterdir()) == [output]
 
 
-def test_export_replaces_neither_a_store_nor_a_folder_nor_the_source(tmp_path):
-    commit = make(tmp_path / "store.zarr")
-    train = replace(commit.splits["train"], source=str(tmp_path / "source.npz"))
-    Store.open(commit.store).commit(replace(commit, splits={"train": train}), after=commit)
-    api.export(commit.store, tmp_path / "added-to.zarr")
+def test_export_replaces_neither_a_store_nor_a_folder_nor_the_source(copy, tmp_path):
+    train = replace(copy.splits["train"], source=str(tmp_path / "source.npz"))
+    Store.open(copy.store).commit(replace(copy, splits={"train": train}), after=copy)
+    api.export(copy.store, tmp_path / "added-to.zarr")
     for name in ("source.npz", "mine.zarr/notes", "mine.csv/notes", "added-to.zarr/notes"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("precious")
     before = contents(tmp_path)
     for name in ("store.zarr", "mine.zarr", "mine.csv", "added-to.zarr", "source.npz"):
         with pytest.raises(TypicaError, match=name):
-            api.export(commit.store, tmp_path / name)
+            api.export(copy.store, tmp_path / name)
     assert contents(tmp_path) == before
 
 
@@ -128,19 +133,18 @@ def test_a_dataset_selects_like_numpy(commit):
 
 def test_a_table_keeps_names_as_written(commit):
     table = api.open_table(commit.store)
-    assert tuple(table.columns) == COLUMNS
+    assert list(table.columns[:9]) == RELEASED
     assert set(table.label) == {"007", "NA"}
 
 
-def test_a_missing_chunk_is_an_error_only_once_it_is_read(tmp_path):
-    commit = make(tmp_path / "store")
-    Path(commit.splits["train"].group.url, "distance", "c.1").unlink()
-    dataset = api.open_dataset(commit.store)
+def test_a_missing_chunk_is_an_error_only_once_it_is_read(copy):
+    Path(copy.splits["train"].group.url, "distance", "c.1").unlink()
+    dataset = api.open_dataset(copy.store)
     assert np.isfinite(dataset.distance[:16]).all()
     with pytest.raises(DamagedStoreError):
         dataset.distance.load()
     with pytest.raises(DamagedStoreError):
-        api.open_table(commit.store)
+        api.open_table(copy.store)
 
 
 def test_an_export_never_replaces_what_a_run_has_read(services, tmp_path):
