@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from typica.methods.zeroshot import plsa
+from typica.phrases import markdown_table
 
 # Documents, words, topics, and words in a document.
 CORPORA = {"dense": (3_000, 500, 10, 2_000), "sparse": (20_000, 10_000, 50, 100)}
@@ -54,7 +55,7 @@ def seconds_to_reach(target, counts, topics, seed):
         reached = np.flatnonzero(np.array(plsa.fit(counts, start, 0, limit)[2]) >= target)
         for iterations in range(reached[0] + 1, limit + 1) if len(reached) else ():
             seconds, (_, _, history) = timed(plsa.fit, counts, start, 0, iterations)
-            if history[-1] >= target:  # Not at once if a leap was thrown away.
+            if history[-1] >= target:  # Not at once if a step was thrown away.
                 return seconds
     return np.inf
 
@@ -75,17 +76,17 @@ def main():
     parser.add_argument("--quick", action="store_true", help="a quarter of the documents")
     quick = parser.parse_args().quick
     warnings.simplefilter("ignore", ConvergenceWarning)
-    print("| Corpus | KL-NMF's input | KL-NMF, s | pLSA, s | Ratio | Each seed |")
-    print("|---|---|---|---|---|---|")
+    rows = []
     for name, (documents, words, topics, length) in CORPORA.items():
         documents //= 4 if quick else 1
         with threadpool_limits(1):
             form, pairs = compare(corpus(documents, words, topics, length), topics, seeds=3)
         (theirs, ours), ratios = np.median(pairs, axis=0), pairs[:, 0] / pairs[:, 1]
-        print(
-            f"| {name}, {documents:,} x {words:,}, {topics} topics | {form} | {theirs:.2f} | "
-            f"{ours:.2f} | {np.median(ratios):.1f} | {', '.join(f'{r:.1f}' for r in ratios)} |"
-        )
+        title = f"{name}, {documents:,} x {words:,}, {topics} topics"
+        figures = f"{theirs:.2f}", f"{ours:.2f}", f"{np.median(ratios):.1f}"
+        rows.append([title, form, *figures, ", ".join(f"{ratio:.1f}" for ratio in ratios)])
+    header = ["Corpus", "KL-NMF's input", "KL-NMF, s", "pLSA, s", "Ratio", "Each seed"]
+    print(markdown_table(header, rows))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from typica.methods.zeroshot import calibration
 from typica.methods.zeroshot.embedding import class_sums
 from typica.methods.zeroshot.hierarchy import match
 from typica.methods.zeroshot.metrics import mean_and_spread, measure
+from typica.phrases import markdown_table
 from typica.storage.store.root import Store
 from typica.storage.store.selection import select
 from typica.storage.tables import read_hierarchy
@@ -41,19 +42,19 @@ def eszsl(features, labels, taxonomy, gamma=10.0, lam=10.0):
     targets = class_sums(points, labels, taxonomy.seen).T @ seen
     mapping = np.linalg.solve(points.T @ points + gamma * np.eye(points.shape[1]), targets)
     weights = mapping @ np.linalg.solve(seen.T @ seen + lam * np.eye(seen.shape[1]), attributes.T)
-    return lambda new: ((unit(new) - centre) @ weights)[:, taxonomy.twins]
+    return lambda new: ((unit(new) - centre) @ weights)[:, taxonomy.first_tied]
 
 
 def calibrated_eszsl(features, labels, taxonomy, seed, **options):
-    rehearsals = []
-    for fold in range(calibration.FOLDS):
-        played = calibration.rehearsal(taxonomy, labels, fold, seed)
-        known = ~played.tested
-        scores = eszsl(features[known], played.labels[known], played.taxonomy, **options)
-        rehearsals.append(calibration.evidence(played, scores(features[played.tested])))
-    weighing = calibration.calibrate(rehearsals, taxonomy)
+    folds = []
+    for number in range(calibration.FOLDS):
+        fold = calibration.validation_fold(taxonomy, labels, number, seed)
+        known = ~fold.tested
+        scores = eszsl(features[known], fold.labels[known], fold.taxonomy, **options)
+        folds.append(calibration.top_scores(fold, scores(features[fold.tested])))
+    fitted = calibration.fit_calibration(folds, taxonomy)
     scores = eszsl(features, labels, taxonomy, **options)
-    return lambda new: weighing.probabilities(scores(new), taxonomy.seen)
+    return lambda new: fitted.probabilities(scores(new), taxonomy.seen)
 
 
 def eszsl_figures(commit, hierarchy, trial):
@@ -66,11 +67,11 @@ def eszsl_figures(commit, hierarchy, trial):
     return measure(blocks, len(test), len(taxonomy.classes), taxonomy.seen).figures
 
 
-def show(q, name, mean, spread=None):
+def cells_of(q, name, mean, spread=None):
     cells = percentages(mean)
     if spread:
         cells = [f"{m} ± {s}" for m, s in zip(cells, percentages(spread), strict=True)]
-    print(f"| {q} | {name} | {' | '.join(cells)} |", flush=True)
+    return [q, name, *cells]
 
 
 def main():
@@ -85,16 +86,17 @@ def main():
         store = options.store or f"{folder}/store"
         api.run(options.data / "cifar100", store)
         commit, hierarchy = Store.open(store).latest(), read_hierarchy(table)
-        print(f"| Unseen a group | Method | {' | '.join(FIGURE_NAMES)} |\n{'|---' * 8}|")
+        rows = []
         for q in (1, 2):
             for name, settings in RUNS.items():
                 (result,) = api.zeroshot_evaluate(
                     store, hierarchy=table, held_out=[q], seeds=options.seeds, **settings
                 ).results
-                show(q, name, result.mean, result.standard_deviation)
+                rows.append(cells_of(q, name, result.mean, result.standard_deviation))
             baseline = [eszsl_figures(commit, hierarchy, trial) for trial in result.trials]
-            show(q, "ESZSL", *mean_and_spread(baseline))
-            show(q, "Chance", result.chance)
+            rows.append(cells_of(q, "ESZSL", *mean_and_spread(baseline)))
+            rows.append(cells_of(q, "Chance", result.chance))
+    print(markdown_table(["Unseen a group", "Method", *FIGURE_NAMES], rows))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ import psutil
 from typica import api
 from typica.flows.runtime.progress import timed
 from typica.flows.services import local_services
+from typica.phrases import markdown_table
 from typica.storage.store.commits import Commit, Split, chunk_rows_for
 from typica.storage.store.root import Store
 from typica.vision.models.identity import PRECOMPUTED, Identity
@@ -28,14 +29,10 @@ CLASSES, GROUPS = 1_000, 100
 
 def write_store(url, rows, width):
     """Only the columns that a zero-shot fit reads, so that no other stage is timed."""
-    store, rng = (
-        Store.claim(url, Identity(PRECOMPUTED, PRECOMPUTED, width), {}),
-        np.random.default_rng(0),
-    )
-    names, labels = (
-        np.array([f"c{n:04}" for n in range(CLASSES)]),
-        np.arange(rows) * CLASSES // rows,
-    )
+    store = Store.claim(url, Identity(PRECOMPUTED, PRECOMPUTED, width), {})
+    rng = np.random.default_rng(0)
+    names = np.array([f"c{n:04}" for n in range(CLASSES)])
+    labels = np.arange(rows) * CLASSES // rows
     centres = rng.normal(size=(GROUPS, width))[np.arange(CLASSES) % GROUPS]
     centres = (centres + rng.normal(size=centres.shape)).astype("f4")
     run, bounds = store.new_run(), tuple(np.searchsorted(labels, range(CLASSES + 1)).tolist())
@@ -76,8 +73,7 @@ def main():
     parser.add_argument("--width", type=int, default=384)
     parser.add_argument("--method", default="topics")
     options = parser.parse_args()
-    print("| Rows | Seconds | CPU seconds | Peak of a process, GB | Seconds by stage |")
-    print("|---|---|---|---|---|")
+    results = []
     for rows in options.rows:
         with tempfile.TemporaryDirectory() as folder:
             write_store(f"{folder}/store", rows, options.width)
@@ -89,7 +85,9 @@ def main():
             stages = ", ".join(f"{timing.stage} {timing.seconds:.0f}" for timing in timings)
             wall, used = time.perf_counter() - start, sum(cpu.values()) - before
             peak = max(peaks.values()) / 1e9
-            print(f"| {rows:,} | {wall:.0f} | {used:.0f} | {peak:.2f} | {stages} |", flush=True)
+            results.append([f"{rows:,}", f"{wall:.0f}", f"{used:.0f}", f"{peak:.2f}", stages])
+    header = ["Rows", "Seconds", "CPU seconds", "Peak of a process, GB", "Seconds by stage"]
+    print(markdown_table(header, results))
 
 
 if __name__ == "__main__":

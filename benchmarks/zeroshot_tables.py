@@ -26,6 +26,7 @@ from typica.methods.zeroshot import model as zeroshot
 from typica.methods.zeroshot.hierarchy import Hierarchy, match
 from typica.methods.zeroshot.metrics import mean_and_spread, measure
 from typica.methods.zeroshot.settings import ZeroShotSettings
+from typica.phrases import markdown_table
 from typica.storage.store.root import Store
 from typica.storage.tables import read_hierarchy
 
@@ -69,7 +70,7 @@ def trial(data, q, seed, **options):
 
 def table(title, data, printed, seeds, **sizes):
     """The paper's method for each printed figure, and the other two for each q."""
-    print(f"\n{title}\n\n| q | Method | Printed | {' | '.join(FIGURE_NAMES)} |\n{'|---' * 9}|")
+    rows = []
     for q in dict.fromkeys(q for q, _ in printed):
         runs = [
             (f"`paper`, {codebook}", figure, {"method": "paper", "codebook": codebook, **sizes})
@@ -80,13 +81,10 @@ def table(title, data, printed, seeds, **sizes):
         for name, figure, options in runs:
             found = [trial(data, q, seed, **options) for seed in range(seeds)]
             cells = percentages(mean_and_spread([each.figures for each in found])[0])
-            row = [
-                "fixed" if q is None else str(q),
-                name,
-                f"{figure:.2f}" if figure else "",
-                *cells,
-            ]
-            print(f"| {' | '.join(row)} |", flush=True)
+            printed_figure = f"{figure:.2f}" if figure else ""
+            rows.append(["fixed" if q is None else q, name, printed_figure, *cells])
+    header = ["q", "Method", "Printed", *FIGURE_NAMES]
+    print(f"\n{title}\n\n{markdown_table(header, rows)}", flush=True)
 
 
 def from_arrays(folder, hierarchy, **more):

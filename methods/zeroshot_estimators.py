@@ -8,17 +8,59 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from .zeroshot import forest, plsa
-from .zeroshot.settings import Codebook
+from .zeroshot import Codebook, forest, plsa
 from .zeroshot.topics import count_words
 
 
 class HiCForest(TransformerMixin, BaseEstimator):
-    """Turns images into bag-of-words histograms, whose words are the leaves of entropy trees.
+    """Turn images into bag-of-words histograms, whose words are the leaves of entropy trees.
 
-    A row of X is one image: local samples of `sample_width` values each, or else one sample.
-    y has the columns (coarse, fine); with one column, every codebook is the same.
-    After `fit`, `forest_` holds the trees as arrays.
+    This is the hierarchical class (HiC) forest of Hoo and Chan. Its trees learn from two levels
+    of labels: the coarse label is an image's group, and the fine label is its class.
+
+    Parameters
+    ----------
+    codebook : {"coarse", "fine", "jcofi", "cofi"}, default="cofi"
+        The labels that the trees split on: one level, each level in half of the trees ("jcofi"),
+        or both levels by their summed information gain ("cofi").
+    n_trees : int, default=10
+        The number of trees.
+    n_leaves : int, default=100
+        The most leaves of a tree.
+    sample_width : int or None, default=None
+        If given, a row of X holds several local samples of this length, one after another, and
+        each passes through every tree. Otherwise a row is one sample.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the bootstrap and the features that each node tries.
+
+    Attributes
+    ----------
+    forest_ : Forest
+        The trees, as arrays. `forest_.words` is the number of leaves in all.
+    n_features_in_ : int
+        The number of features seen during `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those features, if X had names that are all strings.
+
+    See Also
+    --------
+    PLSA : Finds topics in the histograms.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from typica.methods.zeroshot_estimators import HiCForest
+    >>> fine = np.arange(200) % 4
+    >>> X = np.random.default_rng(0).normal(size=(200, 16)) + fine[:, None]
+    >>> forest = HiCForest(n_trees=3, n_leaves=8, random_state=0)
+    >>> counts = forest.fit_transform(X, np.column_stack([fine // 2, fine]))
+    >>> counts.shape
+    (200, 24)
+
+    An image reaches one leaf of each tree:
+
+    >>> counts.sum(axis=1)[:4].tolist()
+    [3.0, 3.0, 3.0, 3.0]
     """
 
     def __init__(
@@ -36,6 +78,20 @@ class HiCForest(TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_images, n_features)
+            The training images.
+        y : array-like of shape (n_images, 2) or (n_images,)
+            The coarse and the fine label of each image. With one label, all codebooks are the same.
+
+        Returns
+        -------
+        self : HiCForest
+            The fitted forest.
+        """
         X, y = validate_data(self, X, y, dtype=np.float32, multi_output=True)
         samples = X.reshape(-1, self.sample_width or X.shape[1])
         labels = np.repeat(y.reshape(len(X), -1), len(samples) // len(X), axis=0)
@@ -47,7 +103,18 @@ class HiCForest(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> sparse.csr_array:
-        """Counts of shape (image, word)."""
+        """Count the leaves that each image reaches.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_images, n_features)
+            The images.
+
+        Returns
+        -------
+        CSR array of shape (n_images, n_words)
+            How many of an image's samples reach each leaf.
+        """
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float32, reset=False)
         return count_words(self.forest_, X, self.sample_width or X.shape[1])
@@ -60,10 +127,55 @@ class HiCForest(TransformerMixin, BaseEstimator):
 
 
 class PLSA(TransformerMixin, BaseEstimator):
-    """Probabilistic latent semantic analysis of (document, word) counts, dense or sparse.
+    """Probabilistic latent semantic analysis (Hofmann 1999) of word counts.
 
-    After `fit`, `components_` is p(w|z), of shape (topic, word), and `log_likelihoods_` has one
-    value for each iteration that was kept. `transform` folds documents in, and returns p(z|d).
+    Each document d is a mixture p(z|d) of topics z, and each topic is a distribution p(w|z) over
+    words w. Both are fitted by expectation-maximisation (EM) with momentum, in float32.
+
+    Parameters
+    ----------
+    n_components : int, default=10
+        The number of topics.
+    tol : float, default=1e-4
+        EM stops when a step gains less than this share of the log-likelihood that all steps but
+        the first have gained.
+    max_iter : int, default=200
+        The most steps of EM in `fit`.
+    fold_in_iter : int, default=100
+        The steps of EM in `transform`, which holds the topics fixed.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the topics that EM starts from.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_words)
+        p(w|z). Each row sums to 1.
+    log_likelihoods_ : list of float
+        The log-likelihood at each step that was kept. A step that would lower it is thrown away.
+    n_iter_ : int
+        The number of steps that were kept.
+    n_features_in_ : int
+        The number of words seen during `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those words, if X had names that are all strings.
+
+    See Also
+    --------
+    HiCForest : Turns images into word counts.
+
+    Examples
+    --------
+    >>> from typica.methods.zeroshot_estimators import PLSA
+    >>> counts = [[9, 9, 0, 0], [5, 5, 0, 0], [0, 0, 7, 7], [0, 0, 4, 4]]
+    >>> model = PLSA(n_components=2, random_state=0).fit(counts)
+    >>> model.components_.shape
+    (2, 4)
+
+    A new document takes three quarters of its words from one topic:
+
+    >>> mixture = model.transform([[3, 3, 1, 1]])[0]
+    >>> sorted(round(float(share), 2) for share in mixture)
+    [0.25, 0.75]
     """
 
     def __init__(
@@ -81,6 +193,20 @@ class PLSA(TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: None = None) -> Self:
+        """Learn the topics.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_documents, n_words)
+            Counts, which must not be negative.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        self : PLSA
+            The fitted model.
+        """
         counts = self._counts(X, reset=True)
         seed = check_random_state(self.random_state).randint(2**31)
         start = plsa.random_topics(plsa.size_of(counts)[1], self.n_components, seed)
@@ -89,11 +215,36 @@ class PLSA(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """Find each document's mixture of the learnt topics.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_documents, n_words)
+            Counts, which must not be negative.
+
+        Returns
+        -------
+        ndarray of shape (n_documents, n_components)
+            p(z|d). Each row sums to 1.
+        """
         check_is_fitted(self)
         return plsa.fold_in(self._counts(X, reset=False), self.components_.T, self.fold_in_iter)
 
     def score(self, X: Any, y: None = None) -> float:
-        """The log-likelihood of X once it is folded in."""
+        """Measure how well the topics explain some documents.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_documents, n_words)
+            Counts, which must not be negative.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        float
+            The log-likelihood of X with the mixtures that `transform` finds. Higher is better.
+        """
         mixtures = self.transform(X)
         return plsa.em_step(self._counts(X, reset=False), mixtures, self.components_.T)[2]
 

@@ -1,6 +1,7 @@
 """A zero-shot model's pictures, and its section of the report."""
 
 import io
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..analysis.recognition import (
     images_to_test,
     percentages,
 )
+from ..methods.zeroshot.methods import Composition
 from ..methods.zeroshot.metrics import Measurement, measure
 from ..methods.zeroshot.model import ZeroShotModel
 from ..storage.files import replacing
@@ -32,6 +34,8 @@ _MOST_IMAGES = 50_000
 
 @dataclass(frozen=True)
 class SectionTable:
+    """A table of the report: its title, its columns' titles, and its rows of cells."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -39,12 +43,28 @@ class SectionTable:
 
 @dataclass(frozen=True)
 class Picture:
+    """A picture of the report: its title, and the bytes of its PNG file."""
+
     title: str
     png: bytes
 
 
 @dataclass(frozen=True)
 class Section:
+    """What the report's template shows of a zero-shot model.
+
+    Attributes
+    ----------
+    summary : str
+        One sentence on the method and the classes.
+    notes : list of str
+        Further sentences on the fit and the figures.
+    tables : list of SectionTable
+        The table of accuracy, if any split could be tested on.
+    pictures : list of Picture
+        A confusion matrix for each such split, and what each class is made of.
+    """
+
     summary: str
     notes: list[str]
     tables: list[SectionTable]
@@ -52,7 +72,18 @@ class Section:
 
 
 def section(commit: Commit) -> Section:
-    """The commit's zero-shot model, measured on each labelled split but `train`."""
+    """Measure and draw a commit's zero-shot model for the report.
+
+    Parameters
+    ----------
+    commit : Commit
+        A commit with a zero-shot model.
+
+    Returns
+    -------
+    Section
+        The model, measured on each labelled split but `train`.
+    """
     model, notes = read_zeroshot_model(zeroshot_group(commit))
     taxonomy = model.taxonomy
     summary, *notes = Fitted.of(model, notes).lines()
@@ -61,7 +92,7 @@ def section(commit: Commit) -> Section:
         images = images_to_test(split, taxonomy, notes)
         if not len(images):
             continue
-        images = images[:: -(-len(images) // _MOST_IMAGES)]
+        images = images[:: math.ceil(len(images) / _MOST_IMAGES)]
         blocks = ((model.probabilities(part.features()), part.labels) for part in images.batches())
         found = measure(blocks, len(images), len(taxonomy.classes), taxonomy.seen)
         rows.append([f"{split.name}, {len(images):,} images", *percentages(found.figures)])
@@ -70,12 +101,28 @@ def section(commit: Commit) -> Section:
     tables = [SectionTable("Accuracy", ["Split", *FIGURE_NAMES], rows)] if rows else []
     if rows:
         notes += [LEGEND, *caveats(Store.open(commit.store).identity, model.settings, "")]
-    pictures.append(Picture("What each class is made of", topics_picture(model)))
+    pictures.append(Picture("What each class is made of", composition_picture(model)))
     return Section(summary, notes, tables, pictures)
 
 
 def write_pictures(folder: str, model: ZeroShotModel, found: Measurement) -> list[str]:
-    pictures = {"confusion": confusion_picture(model, found), "topics": topics_picture(model)}
+    """Write `confusion.png` and `topics.png`.
+
+    Parameters
+    ----------
+    folder : str
+        The path or URL of the folder to write into.
+    model : ZeroShotModel
+        The model to draw.
+    found : Measurement
+        Its test.
+
+    Returns
+    -------
+    list of str
+        The two files.
+    """
+    pictures = {"confusion": confusion_picture(model, found), "topics": composition_picture(model)}
     files = {f"{folder.rstrip('/')}/{name}.png": png for name, png in pictures.items()}
     for url, png in files.items():
         with replacing(url) as file:
@@ -84,58 +131,39 @@ def write_pictures(folder: str, model: ZeroShotModel, found: Measurement) -> lis
 
 
 def confusion_picture(model: ZeroShotModel, found: Measurement) -> bytes:
-    """Each true class's predictions when all classes compete."""
+    """Draw each true class's predictions when all classes compete, as a PNG file."""
     shown, sizes = _shown(model), found.confusion.sum(axis=1)
     tested = shown[sizes[shown] > 0] if sizes[shown].any() else shown
     shares = found.confusion[np.ix_(tested, shown)] / np.maximum(sizes[tested, None], 1)
-    return _heat_map(
-        model, shares, tested, shown, "true class", "predicted class", "share of images"
-    )
+    composition = Composition(shares, shown, "predicted class", "share of images")
+    return _heat_map(model, tested, "true class", composition)
 
 
-def topics_picture(model: ZeroShotModel) -> bytes:
-    """Each class's topics; for `prototypes`, which has none, its likeness to the seen classes."""
-    taxonomy, shown = model.taxonomy, _shown(model)
-    if model.settings.method == "prototypes":
-        seen = shown[shown < taxonomy.seen]
-        likeness = np.maximum(model.signatures[shown] @ model.signatures[seen].T, 0)
-        return _heat_map(
-            model, likeness, shown, seen, "class", "seen class", "cosine of prototypes"
-        )
-    if model.settings.method == "paper":
-        return _heat_map(
-            model, model.signatures[shown], shown, None, "class", "topic", "in its set"
-        )
-    topics = np.vstack([model.means, taxonomy.kinship @ model.means])[shown]
-    used = np.argsort(-topics.max(axis=0), kind="stable")[:_MOST_CLASSES]
-    in_order = used[np.argsort(topics[:, used].argmax(axis=0), kind="stable")]
-    return _heat_map(model, topics[:, in_order], shown, None, "class", "topic", "p(topic | class)")
+def composition_picture(model: ZeroShotModel) -> bytes:
+    """Draw what each class is made of, as a PNG file. The method decides what that shows."""
+    shown = _shown(model)
+    return _heat_map(model, shown, "class", model.method.composition(model, shown, _MOST_CLASSES))
 
 
 def _shown(model: ZeroShotModel) -> np.ndarray:
     """The classes to draw, group by group."""
     taxonomy = model.taxonomy
-    families = [[index, *kin[:4]] for index, kin in enumerate(taxonomy.relatives, taxonomy.seen)]
+    families = [[index, *some[:4]] for index, some in enumerate(taxonomy.relatives, taxonomy.seen)]
     wanted = [*(index for family in families for index in family), *range(taxonomy.seen)]
     shown = np.sort(list(dict.fromkeys(wanted))[:_MOST_CLASSES])
     return shown[np.argsort(taxonomy.membership[shown].argmax(axis=1), kind="stable")]
 
 
-def _heat_map(
-    model: ZeroShotModel,
-    values: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray | None,
-    *titles: str,
-) -> bytes:
-    """`rows`, and `columns` unless it is None, are classes. Titles: rows, columns, values."""
+def _heat_map(model: ZeroShotModel, rows: np.ndarray, row_title: str, shown: Composition) -> bytes:
+    """Draw a heat map with one row for each of the classes `rows`, as a PNG file."""
+    values, columns, column_title, value_title = shown
     height, width = values.shape
     cell, file = min(0.4, 10 / max(height, width)), io.BytesIO()
     with drawing(file, 3.2 + cell * max(width, 6), 2 + cell * max(height, 4)) as figure:
         axes = figure.subplots()
         image = axes.imshow(values, cmap="Blues", norm=PowerNorm(0.6, 0, 1), aspect="auto")
-        figure.colorbar(image, label=titles[2], shrink=min(1, 12 / height) ** 0.5, aspect=25)
-        axes.set(ylabel=f"{titles[0]} (unseen in orange)", xlabel=titles[1], xticks=[])
+        figure.colorbar(image, label=value_title, shrink=min(1, 12 / height) ** 0.5, aspect=25)
+        axes.set(ylabel=f"{row_title} (unseen in orange)", xlabel=column_title, xticks=[])
         _name_ticks(axes.yaxis, model, rows, size=min(9, 64 * cell))
         if columns is not None:
             _name_ticks(axes.xaxis, model, columns, size=min(9, 64 * cell), rotation=90)

@@ -1,4 +1,4 @@
-"""The stages of the topic methods: the forest, histograms, and pLSA over shards on the workers."""
+"""The stages that fit a topic model: the forest, the histograms, and pLSA on the workers."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -12,83 +12,140 @@ from distributed import Future
 
 from ...errors import TypicaError
 from ...methods.zeroshot import plsa, topics
-from ...methods.zeroshot.embedding import Embedding
+from ...methods.zeroshot.embedding import Embedding, embed
 from ...methods.zeroshot.forest import Forest, join
-from ...methods.zeroshot.settings import Recipe
+from ...methods.zeroshot.methods import Recipe
 from ...storage.store.arrays import Group
 from ...storage.store.selection import Selection
 from ...tasks import topics as tasks
-from ...tasks.zeroshot import Fitting
+from ...tasks.zeroshot import FitContext
 from ..runtime.fanout import Window, cluster, fan_out
 from ..runtime.progress import progress_bar, stage
 
+#: The forest is grown in at most this many tasks.
 _TREE_TASKS = 10
 
 
-def fit_topic_model(
-    fitting: Fitting,
-    parts: Sequence[Selection],
+class State(NamedTuple):
+    """Where EM stands after a step.
+
+    Attributes
+    ----------
+    topics : ndarray of shape (word, topic)
+        p(w|z).
+    mixtures : sequence of Future or None
+        For each shard, its p(z|d), which stays on a worker. None before the first step.
+    """
+
+    topics: np.ndarray
+    mixtures: Sequence[Future | None]
+
+
+def learn_topic_model(
+    context: FitContext,
+    recipe: Recipe,
+    parts: list[Selection],
     embedding: Embedding | None,
     sample_width: int | None,
     target: Group,
 ) -> tuple[topics.TopicModel, list[np.ndarray]]:
-    """Returns the model and, for each part, its classes' sums of p(z|d)."""
-    points, labels = fitting.read_sample("features")
-    points = embedding(points) if embedding else points
-    width = topics.local_width(points, sample_width, fitting.settings)
-    fitting.write_sample("points", points, labels)
-    forest = grow_forest(fitting, width)
-    shards = count_words(parts, embedding, forest, width, target.child("histograms").make())
+    """Fit a topic model on the cluster, by the steps of `methods.zeroshot.topics.fit_topic_model`.
+
+    Parameters
+    ----------
+    context : FitContext
+        The fit, with its sample of training images stored as "features".
+    recipe : Recipe
+        The sizes and choices.
+    parts : list of Selection
+        All training images. Each part becomes one shard of histograms.
+    embedding : Embedding or None
+        The method's embedding, if it has one.
+    sample_width : int or None
+        The length of one cell's features, if the images have cells.
+    target : Group
+        The model's group, where the histograms go.
+
+    Returns
+    -------
+    model : TopicModel
+        The forest and the topics.
+    sums : list of ndarray of shape (class, topic)
+        For each part, the sum of p(z|d) over each of its classes.
+    """
+    points, labels = context.read_sample("features")
+    points = embed(points, embedding)
+    width = topics.local_width(points, sample_width, recipe)
+    context.write_sample("points", points, labels)
+    forest = grow_forest(context, recipe, width)
+    shards = count_words(parts, embedding, forest, width, target.make().child("histograms").make())
     counts = topics.count_words(forest, points, width)
-    start = topics.first_topics(counts, labels, fitting.taxonomy, fitting.settings)
-    learnt, sums = learn_topics(fitting, shards, start, [part.labels for part in parts])
-    return topics.TopicModel(forest, width, topics.last_topics(learnt, fitting.settings)), sums
+    start = topics.initial_topics(counts, labels, context.taxonomy, recipe)
+    learnt, sums = learn_topics(shards, start, recipe, context.scratch, parts)
+    return topics.TopicModel(forest, width, topics.smoothed(learnt, recipe)), sums
 
 
 @stage("Forest")
-def grow_forest(fitting: Fitting, width: int) -> Forest:
-    trees = range(fitting.settings.recipe(fitting.taxonomy.seen).trees)
-    size = -(-len(trees) // _TREE_TASKS)
+def grow_forest(context: FitContext, recipe: Recipe, width: int) -> Forest:
+    """Grow the trees in batches, on samples of length `width`."""
+    trees = range(recipe.trees)
+    size = math.ceil(recipe.trees / _TREE_TASKS)
     batches = [trees[start : start + size] for start in trees[::size]]
-    return join(list(fan_out("Forest", tasks.grow_trees, batches, fitting, width)))
+    return join(list(fan_out("Forest", tasks.grow_trees, batches, context, recipe, width)))
 
 
 @stage("Histograms")
 def count_words(
     parts: Sequence[Selection], embedding: Embedding | None, forest: Forest, width: int, to: Group
 ) -> list[Group]:
+    """Write each part's histograms into the group `to` as one shard, and return the shards."""
     jobs = [(part, to.child(str(number))) for number, part in enumerate(parts)]
     return list(fan_out("Histograms", tasks.write_shard, jobs, embedding, forest, width))
 
 
 @stage("pLSA")
 def learn_topics(
-    fitting: Fitting, shards: Sequence[Group], start: np.ndarray, labels: Sequence[np.ndarray]
+    shards: list[Group], start: np.ndarray, recipe: Recipe, scratch: Group, parts: list[Selection]
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    recipe = fitting.settings.recipe(fitting.taxonomy.seen)
-    end, _ = run_em(shards, start, recipe, fitting.scratch)
-    return end.topics, sum_mixtures(end, labels)
-
-
-class Point(NamedTuple):
-    topics: np.ndarray
-    #: For each shard, its p(z|d) on a worker; None before the first step.
-    mixtures: Sequence[Future | None]
+    """Run EM from `start`. Return p(w|z), and each part's sums of p(z|d) by class."""
+    end, _ = run_em(shards, start, recipe, scratch)
+    return end.topics, sum_mixtures(end, [part.labels for part in parts])
 
 
 def run_em(
     shards: Sequence[Group], start: np.ndarray, recipe: Recipe, scratch: Group
-) -> tuple[Point, list[float]]:
-    """Do as `plsa.fit` does on the whole corpus. Returns the end point and the log-likelihoods.
+) -> tuple[State, list[float]]:
+    """Do as `plsa.fit` does, on a corpus that is spread over the workers.
 
-    Every iteration's topics are written to `scratch`. So when a worker dies, Dask can replay
-    the steps of the shards that it held, and no others.
+    Parameters
+    ----------
+    shards : sequence of Group
+        The stored histograms.
+    start : ndarray of shape (word, topic)
+        The p(w|z) to start from.
+    recipe : Recipe
+        Says when to stop.
+    scratch : Group
+        Every step's topics are written here. So when a worker dies, Dask can replay the steps of
+        the shards that it held, and no others.
+
+    Returns
+    -------
+    state : State
+        The last topics and mixtures.
+    history : list of float
+        The log-likelihood at each step that was kept.
+
+    Raises
+    ------
+    TypicaError
+        If a shard keeps killing its worker.
     """
     client, numbers = cluster(), count()
     corpus = client.map(tasks.load_shard, shards, pure=False)
 
-    def iterate(current: Point, previous: Point, momentum: float) -> tuple[Point, float]:
-        topics = plsa.leap(current.topics, previous.topics, momentum, axis=0)
+    def iterate(current: State, previous: State, momentum: float) -> tuple[State, float]:
+        topics = plsa.extrapolate(current.topics, previous.topics, momentum, axis=0)
         checkpoint = scratch.child(f"em-{next(numbers)}")
         checkpoint.put("topics", topics, ["word", "topic"])
         mixtures = list(current.mixtures)
@@ -105,27 +162,27 @@ def run_em(
             expected += counts
             likelihoods.append(likelihood)
         advance(1)
-        return Point(plsa.normalised(expected.astype(np.float32)), mixtures), math.fsum(likelihoods)
+        return State(plsa.normalised(expected.astype(np.float32)), mixtures), math.fsum(likelihoods)
 
     with progress_bar("pLSA", recipe.iterations, "iterations") as advance:
-        first = Point(start, [None] * len(shards))
-        return plsa.climb(iterate, first, recipe.tolerance, recipe.iterations)
+        first = State(start, [None] * len(shards))
+        return plsa.maximise_likelihood(iterate, first, recipe.tolerance, recipe.iterations)
 
 
-def sum_mixtures(point: Point, labels: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For each shard, its classes' sums of p(z|d)."""
+def sum_mixtures(state: State, labels: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For each shard, add up p(z|d) by class. `labels` has the sorted classes of each shard."""
 
     def submit(shard: int) -> Future:
-        return _submit(tasks.sum_mixtures, point.mixtures[shard], labels[shard])
+        return _submit(tasks.sum_mixtures, state.mixtures[shard], labels[shard])
 
     sums = dict(_each_shard(submit, len(labels)))
     return [sums[shard] for shard in range(len(labels))]
 
 
 def _submit(function: Callable[..., Any], *arguments: Any) -> Future:
-    # Dask fails whatever was running on a worker that died, even a replay.
+    """Submit a task, after retrying any of its inputs that failed when a worker died."""
     if failed := [a for a in arguments if isinstance(a, Future) and a.status == "error"]:
-        # The scheduler obeys, and then the client trips over earlier steps that it has let go of.
+        # The scheduler does retry, but the client raises KeyError for steps that it has released.
         with suppress(KeyError):
             cluster().retry(failed)
     return cluster().submit(function, *arguments, pure=False)

@@ -10,27 +10,73 @@ from ..vectors import unit
 from .hierarchy import Taxonomy
 
 _MOST_AXES = 512
+_MOST_CLASS_AXES = 256
 #: How far the scatter of classes within their groups counts as noise, beside that of images.
 _SIBLING_NOISE = 0.3
 
 
 @dataclass(frozen=True)
 class Embedding:
+    """A map from features to points of unit length. Call it to apply it.
+
+    Attributes
+    ----------
+    power : float
+        The features are raised to this power: 0.5 if they are never negative, and otherwise 1.
+    centre : ndarray of shape (feature,)
+        The mean of the training images, after that power and at unit length.
+    axes : ndarray of shape (feature, axis)
+        The projection that follows the centring.
+    scaling : Scaling
+        Comes first, and tames features that are out of proportion.
+    """
+
     power: float
-    centre: np.ndarray  # (feature,)
-    axes: np.ndarray  # (feature, axis)
+    centre: np.ndarray
+    axes: np.ndarray
     scaling: Scaling = field(default_factory=Scaling)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return unit((_levelled(self.scaling(features), self.power) - self.centre) @ self.axes)
+        """Map `features` of shape (image, feature) to points of shape (image, axis)."""
+        return unit(
+            (_power_normalised(self.scaling(features), self.power) - self.centre) @ self.axes
+        )
+
+    def between_classes(self, features: np.ndarray, labels: np.ndarray, count: int) -> "Embedding":
+        """Keep only the directions in which the means of `count` classes differ."""
+        means = unit(class_sums(self(features), labels, count))
+        directions = np.linalg.svd(means, full_matrices=False)[2][:_MOST_CLASS_AXES]
+        return replace(self, axes=self.axes @ directions.T)
 
 
-def fit_embedding(features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy) -> Embedding:
-    """Whiten the shrunk scatter of `features` around the means of their seen classes."""
+def embed(features: np.ndarray, embedding: Embedding | None) -> np.ndarray:
+    """Apply `embedding` to `features`, or leave them as they are if the method has none."""
+    return embedding(features) if embedding else features
+
+
+def fit_whitening(features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy) -> Embedding:
+    """Learn the embedding in which images scatter equally in all directions around their class.
+
+    The scatter is shrunk towards a sphere first, so that few images are enough.
+
+    Parameters
+    ----------
+    features : ndarray of shape (image, feature)
+        Training images of every seen class.
+    labels : ndarray of shape (image,)
+        Their classes, as indices into `taxonomy`.
+    taxonomy : Taxonomy
+        Gives the groups. Differences between the classes of one group partly count as noise.
+
+    Returns
+    -------
+    Embedding
+        It has at most 512 axes.
+    """
     scaling = fit_scaling(features, labels)
     # Histograms and rectified activations compare better by their square roots.
     power = 1.0 if _signed(features, scaling) else 0.5
-    points = _levelled(scaling(features), power)
+    points = _power_normalised(scaling(features), power)
     centre = points.mean(axis=0)
     points -= centre
     width = points.shape[1]
@@ -48,14 +94,23 @@ def fit_embedding(features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy) 
     return Embedding(power, centre, basis @ (directions / scales), scaling)
 
 
-def between_classes(embedding: Embedding, means: np.ndarray, most: int = 256) -> Embedding:
-    """Keep only the directions in which the embedded class `means` differ."""
-    directions = np.linalg.svd(unit(means), full_matrices=False)[2][:most]
-    return replace(embedding, axes=embedding.axes @ directions.T)
-
-
 def class_sums(values: np.ndarray | sparse.csr_array, labels: np.ndarray, count: int) -> np.ndarray:
-    """The sum of the rows of each of `count` classes."""
+    """Add up the rows of each class.
+
+    Parameters
+    ----------
+    values : ndarray or CSR array of shape (row, column)
+        The rows to add.
+    labels : ndarray of shape (row,)
+        The class of each row, from 0 to `count` - 1.
+    count : int
+        The number of classes.
+
+    Returns
+    -------
+    ndarray of shape (count, column)
+        The sums, which are zero for a class without rows.
+    """
     rows = np.arange(len(labels))
     owners = sparse.csr_array((np.ones(len(rows), np.float32), (labels, rows)), (count, len(rows)))
     sums = owners @ values
@@ -70,7 +125,7 @@ def _signed(features: np.ndarray, scaling: Scaling) -> bool:
     return bool(negative.any())
 
 
-def _levelled(features: np.ndarray, power: float) -> np.ndarray:
+def _power_normalised(features: np.ndarray, power: float) -> np.ndarray:
     features = np.asarray(features, np.float32)
     return unit(features if power == 1 else np.copysign(np.abs(features) ** power, features))
 

@@ -1,4 +1,8 @@
-"""The HiC forest: entropy trees whose leaves are the words of a codebook (Eq. 1, 2 and 5)."""
+"""The HiC (hierarchical class) forest: entropy trees whose leaves are words (Eq. 1, 2 and 5).
+
+All the leaves together are the *codebook*. The trees learn from two levels of labels: an image's
+group is its *coarse* label, and its class is its *fine* label.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,15 +17,28 @@ from ..vectors import saturated
 
 @dataclass(frozen=True)
 class Forest:
-    """Trees as plain arrays. A leaf has feature -1, and its word in place of its children."""
+    """Trees as plain arrays, which a store can hold without pickling.
 
-    roots: np.ndarray  # (tree,)
-    feature: np.ndarray  # (node,)
-    threshold: np.ndarray  # (node,)
-    children: np.ndarray  # (node, 2)
+    Attributes
+    ----------
+    roots : ndarray of shape (tree,)
+        The first node of each tree.
+    feature : ndarray of shape (node,)
+        The feature that a node tests, or -1 for a leaf.
+    threshold : ndarray of shape (node,)
+        A sample goes to the second child if its feature is above this.
+    children : ndarray of shape (node, 2)
+        A node's children. A leaf has its word in both places.
+    """
+
+    roots: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray
 
     @property
     def words(self) -> int:
+        """The number of leaves in all trees."""
         return int(np.count_nonzero(self.feature < 0))
 
     def histograms(self, samples: np.ndarray) -> sparse.csr_array:
@@ -38,7 +55,22 @@ class Forest:
 
 
 def split_labels(codebook: str, tree: int, coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
-    """The label columns whose summed information gain tree number `tree` maximises."""
+    """Choose the labels whose summed information gain a tree maximises.
+
+    Parameters
+    ----------
+    codebook : {"coarse", "fine", "jcofi", "cofi"}
+        One level of labels, or each level in every other tree ("jcofi"), or both ("cofi").
+    tree : int
+        The tree's number.
+    coarse, fine : ndarray of shape (sample,)
+        The samples' groups and classes.
+
+    Returns
+    -------
+    ndarray of shape (sample, 1) or (sample, 2)
+        One column for each level that the tree uses.
+    """
     columns = {
         "coarse": [coarse],
         "fine": [fine],
@@ -58,7 +90,30 @@ def grow_tree(
     splitter: str = "best",
     bootstrap: bool = True,
 ) -> Forest:
-    """One tree on `samples` (sample, feature), trying `tried` features at each node."""
+    """Grow one tree.
+
+    Parameters
+    ----------
+    samples : ndarray of shape (sample, feature)
+        What the tree learns from.
+    labels : ndarray of shape (sample, level)
+        As `split_labels` gives them.
+    leaves : int
+        The most leaves.
+    rng : Generator
+        The source of all random choices.
+    tried : int, float, str or None, default="sqrt"
+        How many features to try at each node, as scikit-learn's `max_features`.
+    splitter : {"best", "random"}, default="best"
+        How to choose thresholds.
+    bootstrap : bool, default=True
+        Whether to draw the samples with replacement.
+
+    Returns
+    -------
+    Forest
+        A forest of one tree.
+    """
     from sklearn.tree import DecisionTreeClassifier
 
     draws = np.bincount(rng.integers(len(samples), size=len(samples)), minlength=len(samples))
@@ -85,7 +140,7 @@ def grow_tree(
 
 
 def join(forests: Sequence[Forest]) -> Forest:
-    """One codebook with the words of all `forests`, in order."""
+    """Make one forest of several. Its words are those of `forests`, in order."""
     roots, children, nodes, words = [], [], 0, 0
     for forest in forests:
         roots.append(forest.roots + nodes)

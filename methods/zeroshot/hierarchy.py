@@ -13,12 +13,26 @@ import numpy as np
 from ...errors import TypicaError
 from ...phrases import hint, listed
 
+MAX_CLASSES = 5_000
+
+#: A note names at most this many classes.
+_NAMED = 12
+#: A node of an is-a graph can be a group once this many seen classes lie beneath it.
+_GROUP_SIZE = 3
+
 
 @dataclass(frozen=True)
 class Hierarchy:
-    """Each class's groups, and the seen classes that it is like.
+    """The classes and their groups, as the user wrote them.
 
-    If `nested`, `groups` holds is-a edges instead: the parents of every node.
+    Attributes
+    ----------
+    groups : mapping of str to sequence of str
+        The groups of each class. If `nested`, the parents of every node instead.
+    like : mapping of str to sequence of str
+        For some classes, the seen classes that they resemble.
+    nested : bool
+        Whether `groups` is an is-a graph such as WordNet, which `match` cuts into groups.
     """
 
     groups: Mapping[str, Sequence[str]]
@@ -28,22 +42,36 @@ class Hierarchy:
 
 @dataclass(frozen=True)
 class Taxonomy:
-    """The classes of one model: the `seen` ones first, then the unseen."""
+    """The classes of one model and their relations, as arrays. A class is its index in `classes`.
+
+    Attributes
+    ----------
+    classes : tuple of str
+        The names of the seen classes, and then of the unseen ones.
+    seen : int
+        The number of seen classes.
+    membership : ndarray of bool of shape (class, group)
+        Whether a class is in a group.
+    like : ndarray of bool of shape (class, class)
+        Whether the class of the row is like the class of the column.
+    """
 
     classes: tuple[str, ...]
     seen: int
-    membership: np.ndarray  # (class, group), bool
-    like: np.ndarray  # (class, class), bool
+    membership: np.ndarray
+    like: np.ndarray
 
     @property
     def unseen(self) -> tuple[str, ...]:
+        """The names of the unseen classes."""
         return self.classes[self.seen :]
 
     @cached_property
-    def kinship(self) -> np.ndarray:
-        """(unseen, seen) weights whose rows sum to 1, or to 0 for a class without relatives.
+    def relative_weights(self) -> np.ndarray:
+        """How much each seen class tells about each unseen one, of shape (unseen, seen).
 
-        A small group counts for more than a large one, and `like` for as much as all groups.
+        A small shared group counts for more than a large one, and `like` for as much as all groups.
+        A row sums to 1, or to 0 for a class without relatives.
         """
         seen = self.membership[: self.seen].astype(np.float32)
         shared = self.membership[self.seen :] / np.maximum(seen.sum(axis=0), 1) ** 2 @ seen.T
@@ -53,26 +81,37 @@ class Taxonomy:
     def relatives(self) -> list[np.ndarray]:
         """For each unseen class, the seen classes that it is like, or else shares a group with."""
         likes = self.like[self.seen :, : self.seen]
-        pairs = zip(likes, self.kinship, strict=True)
+        pairs = zip(likes, self.relative_weights, strict=True)
         return [np.flatnonzero(like if like.any() else weights) for like, weights in pairs]
 
     @cached_property
-    def twins(self) -> np.ndarray:
-        """For each class, the first that the hierarchy cannot tell it apart from."""
-        return np.concatenate([np.arange(self.seen), self.seen + first_equal(self.kinship)])
+    def first_tied(self) -> np.ndarray:
+        """For each class, the first class that the hierarchy cannot tell it from, often itself."""
+        return np.append(np.arange(self.seen), self.seen + first_equal(self.relative_weights))
 
     def rearranged(self, seen: Iterable[int], unseen: Iterable[int]) -> "Taxonomy":
-        """The same relations among other choices of seen and unseen classes."""
+        """Choose other seen and unseen classes, and keep the relations between them.
+
+        Parameters
+        ----------
+        seen, unseen : iterable of int
+            The classes, in their new order. A class in neither is left out.
+
+        Returns
+        -------
+        Taxonomy
+            The chosen classes, numbered afresh.
+        """
         seen = list(seen)
         order = np.array([*seen, *unseen], int)
         names = tuple(self.classes[index] for index in order)
         return Taxonomy(names, len(seen), self.membership[order], self.like[np.ix_(order, order)])
 
     def indices(self, names: Iterable[str]) -> np.ndarray:
-        """Each name's class, or -1. Case and separators need not be the same."""
-        loose = {loosely(name): index for index, name in enumerate(self.classes)}
+        """The index of each named class, or -1. Case and separators need not be the same."""
+        loose = {_loose_name(name): index for index, name in enumerate(self.classes)}
         exact = {name: index for index, name in enumerate(self.classes)}
-        return np.array([exact.get(name, loose.get(loosely(name), -1)) for name in names], int)
+        return np.array([exact.get(name, loose.get(_loose_name(name), -1)) for name in names], int)
 
     def draw_groups(self, rng: np.random.Generator) -> np.ndarray:
         """One coarse label for each seen class. Of several groups, smaller ones are likelier."""
@@ -81,7 +120,21 @@ class Taxonomy:
         return (seen / seen.sum(axis=0) / rng.standard_exponential(seen.shape)).argmax(axis=1)
 
     def hold_out(self, q: int, seed: int) -> list[str]:
-        """Seen classes to treat as unseen: `q` from each group that is left with a seen class."""
+        """Choose seen classes to treat as unseen in a test.
+
+        Parameters
+        ----------
+        q : int
+            How many to take from each group. Fewer are taken where that is needed to leave one
+            seen class in every group, and two in all.
+        seed : int
+            Seeds the choice.
+
+        Returns
+        -------
+        list of str
+            The names of the chosen classes.
+        """
         seen, rng = self.membership[: self.seen], np.random.default_rng(seed)
         held = np.zeros(self.seen, bool)
         for members in sorted(seen.T, key=np.sum):
@@ -99,30 +152,34 @@ def first_equal(rows: np.ndarray) -> np.ndarray:
     return np.array([first.setdefault(row.tobytes(), n) for n, row in enumerate(rows)], int)
 
 
-def loosely(name: str) -> str:
-    """Also drops a number in front of a word, as in Caltech-256's `012.binoculars`."""
-    name = re.sub(r"^\d+\.(?=[^\W\d])", "", unicodedata.normalize("NFKC", name).casefold())
-    return re.sub(r"(?<=\w)[\s_+-]+(?=\w)", " ", name)
-
-
-def _shares(weights: np.ndarray) -> np.ndarray:
-    weights = weights.astype(np.float32)
-    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
-
-
-MAX_CLASSES = 5_000
-
-_NAMED = 12
-
-
 def match(
     hierarchy: Hierarchy, trained: Sequence[str], hidden: Collection[str] = (), strict: bool = True
 ) -> tuple[Taxonomy, list[str]]:
-    """The taxonomy for a collection with training images of `trained`, and notes for its user.
+    """Match a hierarchy to the classes of a collection.
 
-    The `hidden` classes are unseen even if they have training images. If `strict`, a name that
-    looks like a misspelt class is refused. Otherwise it gets a note, since a hierarchy that was
-    right when it was given stays right when the collection gains a class with a similar name.
+    Parameters
+    ----------
+    hierarchy : Hierarchy
+        What the user wrote.
+    trained : sequence of str
+        The classes that have training images.
+    hidden : collection of str, default=()
+        Classes that are unseen even if they have training images.
+    strict : bool, default=True
+        Whether to refuse a name that looks like a misspelt class. Otherwise it gets a note, since
+        a hierarchy that was right stays right when the collection gains a similar name.
+
+    Returns
+    -------
+    taxonomy : Taxonomy
+        The seen classes, and the unseen classes that have a relative.
+    notes : list of str
+        What was corrected, assumed or left out.
+
+    Raises
+    ------
+    TypicaError
+        If a name is unknown or misspelt, or if there are too few or too many classes.
     """
     notes: list[str] = []
     spelling = _spellings(hierarchy, trained, hidden)
@@ -130,38 +187,39 @@ def match(
         notes.append(f"Read the hierarchy's {listed(changed, _NAMED, str)}.")
     hidden = {spelling.get(name, name) for name in hidden}
     seen = [name for name in trained if name not in hidden]
-    groups, like = (_respelt(table, spelling) for table in (hierarchy.groups, hierarchy.like))
+    groups, like = (_renamed(table, spelling) for table in (hierarchy.groups, hierarchy.like))
     like = {name: [spelling.get(other, other) for other in others] for name, others in like.items()}
-    for name in sorted(hidden - set(groups)):
+    if missing := hidden - set(groups):
+        name = min(missing)
         raise TypicaError(f"The unseen class {name!r} is not in the hierarchy{hint(name, groups)}")
     if hierarchy.nested:
-        groups = cut_into_groups(groups, seen, sorted(hidden))
+        groups = groups_from_graph(groups, seen, sorted(hidden))
     unseen = sorted(set(groups) - set(seen))
     _refuse_sizes(groups, trained, seen)
-    for doubt in _misspellings(groups, trained):
-        if strict:
-            raise TypicaError(doubt)
-        notes.append(doubt)
-    _refuse_strangers(groups, like, trained, seen)
+    doubts = list(_misspellings(groups, trained))
+    if doubts and strict:
+        raise TypicaError(doubts[0])
+    notes += doubts
+    _refuse_unknown_names(groups, like, trained, seen)
 
-    if loners := [name for name in seen if not groups.get(name)]:
+    if ungrouped := [name for name in seen if not groups.get(name)]:
         notes.append(
-            f"No group is given for {listed(loners, _NAMED)}: each stands in a group of its own."
+            f"No group is given for {listed(ungrouped, _NAMED)}: each stands in a group of its own."
         )
-    if unknowable := sorted({other for name in unseen for other in like.get(name, ())} - set(seen)):
+    if ignored := sorted({other for name in unseen for other in like.get(name, ())} - set(seen)):
         notes.append(
-            f"Ignored {listed(unknowable, _NAMED)} under `like`: only seen classes count there."
+            f"Ignored {listed(ignored, _NAMED)} under `like`: only seen classes count there."
         )
     taxonomy = _taxonomy(seen, unseen, groups, like)
-    counts = np.count_nonzero(taxonomy.kinship, axis=1)
-    if orphans := [name for name, count in zip(unseen, counts, strict=True) if count == 0]:
+    counts = np.count_nonzero(taxonomy.relative_weights, axis=1)
+    if unrelated := [name for name, count in zip(unseen, counts, strict=True) if count == 0]:
         notes.append(
-            f"Left out the unseen {listed(orphans, _NAMED)}: "
+            f"Left out the unseen {listed(unrelated, _NAMED)}: "
             "give each a group with seen classes in it, or name some under `like`."
         )
-    if lonely := [name for name, count in zip(unseen, counts, strict=True) if count == 1]:
+    if with_one := [name for name, count in zip(unseen, counts, strict=True) if count == 1]:
         notes.append(
-            f"The unseen {listed(lonely, _NAMED)} can draw on only one seen relative: "
+            f"The unseen {listed(with_one, _NAMED)} can draw on only one seen relative: "
             "two or more give far better results."
         )
     return taxonomy.rearranged(range(len(seen)), len(seen) + np.flatnonzero(counts)), notes
@@ -175,12 +233,12 @@ def _taxonomy(
 ) -> Taxonomy:
     classes = {name: index for index, name in enumerate([*seen, *unseen])}
     # A tuple cannot collide with a group that the user named.
-    homes = [sorted(groups.get(name, ())) or [(name,)] for name in classes]
-    columns = {group: n for n, group in enumerate(dict.fromkeys(g for h in homes for g in h))}
+    memberships = [sorted(groups.get(name, ())) or [(name,)] for name in classes]
+    columns = {group: n for n, group in enumerate(dict.fromkeys(g for h in memberships for g in h))}
     membership = np.zeros((len(classes), len(columns)), bool)
     likeness = np.zeros((len(classes), len(classes)), bool)
     for name, index in classes.items():
-        membership[index, [columns[group] for group in homes[index]]] = True
+        membership[index, [columns[group] for group in memberships[index]]] = True
         likeness[index, [classes[other] for other in like.get(name, ())]] = True
     return Taxonomy(tuple(classes), len(seen), membership, likeness)
 
@@ -205,7 +263,7 @@ def _misspellings(groups: Mapping[str, Sequence[str]], trained: Sequence[str]) -
             )
 
 
-def _refuse_strangers(
+def _refuse_unknown_names(
     groups: Mapping[str, Sequence[str]],
     like: Mapping[str, Sequence[str]],
     trained: Sequence[str],
@@ -218,14 +276,17 @@ def _refuse_strangers(
             "spell its classes as the collection does."
         )
     for name, others in like.items():
-        for other in sorted(set(others) - known):
+        if unknown := set(others) - known:
+            other = min(unknown)
             raise TypicaError(f"{name!r} is like {other!r}, which is no class{hint(other, seen)}")
 
 
 def _misspelt(name: str, candidates: Sequence[str]) -> str | None:
-    """The candidate that `name` is a slip for. Names whose numbers differ are no slips."""
-    digits, loose = re.findall(r"\d+", name), loosely(name)
-    alike = {loosely(other): other for other in candidates if re.findall(r"\d+", other) == digits}
+    """The candidate that `name` is a misspelling of, if any. Their numbers must be the same."""
+    digits, loose = re.findall(r"\d+", name), _loose_name(name)
+    alike = {
+        _loose_name(other): other for other in candidates if re.findall(r"\d+", other) == digits
+    }
     swapped = [other for other in alike if sorted(other) == sorted(loose)]
     close = swapped or difflib.get_close_matches(loose, alike, 1, cutoff=0.8)
     return alike[close[0]] if close else None
@@ -237,13 +298,13 @@ def _spellings(
     """Names that differ from exactly one training class only in case or separators."""
     matches = defaultdict(list)
     for name in trained:
-        matches[loosely(name)].append(name)
+        matches[_loose_name(name)].append(name)
     likes = (other for others in hierarchy.like.values() for other in others)
     written = sorted({*hierarchy.groups, *hidden, *likes} - set(trained))
-    return {name: found[0] for name in written if len(found := matches[loosely(name)]) == 1}
+    return {name: found[0] for name in written if len(found := matches[_loose_name(name)]) == 1}
 
 
-def _respelt(
+def _renamed(
     table: Mapping[str, Sequence[str]], spelling: Mapping[str, str]
 ) -> dict[str, list[str]]:
     merged: dict[str, list[str]] = {}
@@ -252,25 +313,34 @@ def _respelt(
     return merged
 
 
-#: A node is a group once this many seen classes lie beneath it.
-_ENOUGH = 3
-
-
-def cut_into_groups(
+def groups_from_graph(
     parents: Mapping[str, Sequence[str]], seen: Sequence[str], unseen: Sequence[str]
 ) -> dict[str, list[str]]:
-    """Each class's group is its ancestor with the fewest seen classes beneath it, yet enough.
+    """Cut an is-a graph into groups.
 
-    A seen class also belongs to the group of any unseen class that it lies beneath, since those
-    relatives may all have found smaller groups. Classes that the graph lacks are left out.
+    A class's group is its smallest ancestor with three seen classes beneath it. A seen class also
+    joins the group of any unseen class that it lies beneath, since otherwise all of that class's
+    relatives might be in smaller groups.
+
+    Parameters
+    ----------
+    parents : mapping of str to sequence of str
+        The parents of every node.
+    seen, unseen : sequence of str
+        The classes. Those that the graph lacks are left out.
+
+    Returns
+    -------
+    dict of str to list of str
+        The groups of each class.
     """
     above = {name: _ancestors(name, parents) for name in [*seen, *unseen] if name in parents}
     beneath = Counter(node for name in seen for node in above.get(name, ()))
 
-    def fitness(node: str) -> tuple[int, int]:
-        return max(_ENOUGH - beneath[node], 0), beneath[node]
+    def preference(node: str) -> tuple[int, int]:
+        return max(_GROUP_SIZE - beneath[node], 0), beneath[node]
 
-    own = {name: min(nodes, key=fitness) for name, nodes in above.items() if nodes}
+    own = {name: min(nodes, key=preference) for name, nodes in above.items() if nodes}
     needed = {own[name] for name in unseen if name in own}
     return {
         name: sorted({group} if name in unseen else {group, *needed.intersection(above[name])})
@@ -279,10 +349,21 @@ def cut_into_groups(
 
 
 def _ancestors(name: str, parents: Mapping[str, Sequence[str]]) -> list[str]:
-    """Nearest first. A cycle does no harm."""
+    """All the nodes above `name`, the nearest first. A cycle does no harm."""
     found, known = [name], {name}
     for node in found:
         fresh = sorted(set(parents.get(node, ())) - known)
         found += fresh
         known.update(fresh)
     return found[1:]
+
+
+def _loose_name(name: str) -> str:
+    """A name without case, separators or a leading number as in Caltech-256's `012.binoculars`."""
+    name = re.sub(r"^\d+\.(?=[^\W\d])", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"(?<=\w)[\s_+-]+(?=\w)", " ", name)
+
+
+def _shares(weights: np.ndarray) -> np.ndarray:
+    weights = weights.astype(np.float32)
+    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)

@@ -1,5 +1,6 @@
 """The measures of zero-shot recognition (Xian et al. 2018), taken in one pass over the images."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 
@@ -13,45 +14,89 @@ _MOST_SCORES = 2**24
 
 @dataclass(frozen=True)
 class Figures:
-    """Means over the classes that have test images, from 0 to 1; NaN where there are none."""
+    """The measures of a zero-shot model.
 
-    #: Top-1 of unseen classes when only they compete.
+    Each is a mean over the classes that have test images, from 0 to 1, or NaN if there are none.
+    A tie of n classes that holds the true one scores 1/n.
+
+    Attributes
+    ----------
+    unseen_top1 : float
+        The accuracy on unseen classes when only they compete.
+    seen : float
+        The accuracy on seen classes when all classes compete.
+    unseen : float
+        The accuracy on unseen classes when all classes compete.
+    h : float
+        The harmonic mean of `seen` and `unseen`.
+    balanced_accuracy : float
+        The balanced accuracy of one class against the rest. It says yes to an image whose
+        probability for the class is above the mean of all images.
+    auc : float
+        The area under the ROC curve of one class against the rest.
+    """
+
     unseen_top1: float
-    #: Top-1 of seen and of unseen classes when all compete, and their harmonic mean.
     seen: float
     unseen: float
     h: float
-    #: One class against the rest. It says yes where its probability is above its mean.
     balanced_accuracy: float
     auc: float
 
 
 @dataclass(frozen=True)
 class Measurement:
+    """What testing one model on one set of images found.
+
+    Attributes
+    ----------
+    figures : Figures
+        What the model scored.
+    chance : Figures
+        What guessing would score.
+    confusion : ndarray of shape (true class, predicted class)
+        Counts of images. A tie of n classes gives each 1/n.
+    """
+
     figures: Figures
     chance: Figures
-    #: (true class, predicted class) counts. A tie of n gives each 1/n.
     confusion: np.ndarray
 
 
 def winners(probabilities: np.ndarray) -> np.ndarray:
-    """For each image, which classes tie for the highest probability."""
+    """Mark, in each row of (image, class) `probabilities`, the classes that tie for the top."""
     return probabilities == probabilities.max(axis=1, keepdims=True, initial=0)
 
 
 def measure(
     blocks: Iterable[tuple[np.ndarray, np.ndarray]], images: int, classes: int, seen: int
 ) -> Measurement:
-    """Measure `images` in blocks of (probabilities, true class indices)."""
+    """Measure a model's predictions, one block of images at a time.
+
+    Parameters
+    ----------
+    blocks : iterable of (ndarray of shape (image, class), ndarray of shape (image,))
+        The probabilities and the true classes of each block.
+    images : int
+        The number of images in all blocks.
+    classes : int
+        The number of classes.
+    seen : int
+        The number of seen classes, which come first.
+
+    Returns
+    -------
+    Measurement
+        The figures, their chance levels and the confusion matrix.
+    """
     confusion, among_unseen = np.zeros((classes, classes)), np.zeros((classes, classes - seen))
-    stride, start = -(-images * classes // _MOST_SCORES), 0
+    stride, start = math.ceil(images * classes / _MOST_SCORES), 0
     truths, own, others = [], [], []
     for probabilities, truth in blocks:
         for counts, rivals in ((confusion, probabilities), (among_unseen, probabilities[:, seen:])):
             won = winners(rivals)
-            counts += class_sums(
-                won / np.maximum(won.sum(axis=1, keepdims=True), 1), truth, classes
-            )
+            credit = won / np.maximum(won.sum(axis=1, keepdims=True), 1)
+            counts += class_sums(credit, truth, classes)
         truths.append(truth)
         own.append(probabilities[np.arange(len(truth)), truth])
         others.append(probabilities[-start % stride :: stride].copy())
@@ -73,13 +118,13 @@ def measure(
         2 * on_seen * on_unseen / (on_seen + on_unseen or 1),
         *(_mean(column) for column in np.transpose(pairs)),
     )
-    levels = [1 / max(classes - seen, 1), *[1 / classes] * 3, 0.5, 0.5]
+    levels = [1 / max(classes - seen, 1), 1 / classes, 1 / classes, 1 / classes, 0.5, 0.5]
     chance = Figures(*np.where(np.isnan(astuple(figures)), np.nan, levels).tolist())
     return Measurement(figures, chance, confusion)
 
 
 def mean_and_spread(trials: Sequence[Figures]) -> tuple[Figures, Figures]:
-    """The mean and the standard deviation of each figure."""
+    """The mean and the standard deviation of each figure. One trial's deviation is NaN."""
     table = np.array([astuple(figures) for figures in trials])
     spread = table.std(axis=0, ddof=1) if len(table) > 1 else np.full(table.shape[1], np.nan)
     return Figures(*table.mean(axis=0).tolist()), Figures(*spread.tolist())

@@ -1,4 +1,6 @@
-"""Probabilistic latent semantic analysis by EM, as steps that work on any shard of a corpus.
+"""Probabilistic latent semantic analysis (pLSA) by expectation-maximisation (EM).
+
+The steps work on any *shard* of a corpus, that is, on any subset of its documents.
 
 `counts` is a (document, word) array, dense or CSR. `topics` is p(w|z), of shape (word, topic).
 `mixtures` is p(z|d), of shape (document, topic). Everything is float32.
@@ -12,9 +14,8 @@ from numba import njit
 from scipy import sparse
 
 Counts = np.ndarray | sparse.csr_array
-Point = TypeVar("Point")
-#: Topics and mixtures, so that each is normalised along the axis of its place.
-Pair = tuple[np.ndarray, np.ndarray]
+State = TypeVar("State")
+Pair = tuple[np.ndarray, np.ndarray]  # Topics and mixtures.
 
 # Keeps every word possible, and products of two probabilities clear of slow denormal numbers.
 _FLOOR = np.float32(1e-15)
@@ -28,7 +29,7 @@ _MOMENTUM = 0.9
 
 
 def size_of(counts: Counts) -> tuple[int, int]:
-    """Documents and words. SciPy's annotations allow a sparse array to have no shape."""
+    """The numbers of documents and words. SciPy's annotations allow a sparse array no shape."""
     return cast(tuple[int, int], counts.shape)
 
 
@@ -59,10 +60,25 @@ def normalised(expected: np.ndarray) -> np.ndarray:
 def em_step(
     counts: Counts, mixtures: np.ndarray, topics: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """One EM iteration on one shard.
+    """Take one step of EM on one shard.
 
-    Returns the new mixtures, the expected (word, topic) counts, which add up across shards,
-    and the log-likelihood of the mixtures and topics that were given.
+    Parameters
+    ----------
+    counts : ndarray or CSR array of shape (document, word)
+        The shard.
+    mixtures : ndarray of shape (document, topic)
+        Its p(z|d) before the step.
+    topics : ndarray of shape (word, topic)
+        p(w|z) before the step.
+
+    Returns
+    -------
+    mixtures : ndarray of shape (document, topic)
+        p(z|d) after the step.
+    expected : ndarray of shape (word, topic)
+        The expected counts. Their sum over all shards, once `normalised`, is the next p(w|z).
+    likelihood : float
+        The shard's log-likelihood before the step.
     """
     mixtures = mixtures.copy()
     ratios, likelihood = _improve(counts, mixtures, topics, steps=1, learning=True)
@@ -70,14 +86,48 @@ def em_step(
 
 
 def fold_in(counts: Counts, topics: np.ndarray, steps: int) -> np.ndarray:
-    """p(z|d) of new documents, by EM with the topics held fixed."""
+    """Find the mixtures of new documents, by EM with the topics held fixed.
+
+    Parameters
+    ----------
+    counts : ndarray or CSR array of shape (document, word)
+        The new documents.
+    topics : ndarray of shape (word, topic)
+        p(w|z).
+    steps : int
+        The number of steps.
+
+    Returns
+    -------
+    ndarray of shape (document, topic)
+        p(z|d).
+    """
     mixtures = even_mixtures(size_of(counts)[0], topics.shape[1])
     _improve(fastest_form(counts), mixtures, topics, steps, learning=False)
     return mixtures
 
 
-def leap(current: np.ndarray, previous: np.ndarray, momentum: float, axis: int) -> np.ndarray:
-    """Distributions carried further in the direction, as a ratio, in which they last moved."""
+def extrapolate(
+    current: np.ndarray, previous: np.ndarray, momentum: float, axis: int
+) -> np.ndarray:
+    """Carry distributions further in the direction in which they last moved.
+
+    The movement is taken as a ratio, so that probabilities stay positive.
+
+    Parameters
+    ----------
+    current, previous : ndarray
+        The distributions after the last step and before it.
+    momentum : float
+        The share of that step to repeat, from 0 to 1.
+    axis : {0, 1}
+        The axis along which they sum to 1: 0 for topics, and 1 for mixtures.
+
+    Returns
+    -------
+    ndarray
+        Distributions of the same shape.
+    """
     if not momentum:
         return current
     growth = current / previous
@@ -88,17 +138,35 @@ def leap(current: np.ndarray, previous: np.ndarray, momentum: float, axis: int) 
     return _distributions(growth, axis)
 
 
-def climb(
-    iterate: Callable[[Point, Point, float], tuple[Point, float]],
-    start: Point,
+def maximise_likelihood(
+    iterate: Callable[[State, State, float], tuple[State, float]],
+    start: State,
     tolerance: float,
     limit: int,
-) -> tuple[Point, list[float]]:
-    """EM with momentum, wherever the corpus lies. Returns the end point and the log-likelihoods.
+) -> tuple[State, list[float]]:
+    """Run EM with momentum, whether the corpus is in this process or on a cluster.
 
-    `iterate(current, previous, momentum)` leaps and takes an EM step from there. A leap that
-    lowers the likelihood is thrown away, so it never falls. EM has converged when a step gains
-    less than `tolerance` of all the gains but the first, which only learns how common words are.
+    A step whose extrapolation lowers the likelihood is thrown away, so the likelihood never falls.
+
+    Parameters
+    ----------
+    iterate : callable
+        `iterate(current, previous, momentum)` extrapolates and takes a step of EM from there. It
+        returns the new state, and the log-likelihood before the step.
+    start : object
+        The first state: topics and mixtures, in whatever form `iterate` takes them.
+    tolerance : float
+        EM has converged when a step gains less than this share of all gains but the first, which
+        only learns how common each word is.
+    limit : int
+        The most steps, including those that are thrown away.
+
+    Returns
+    -------
+    state : object
+        The last state.
+    history : list of float
+        The log-likelihood at each step that was kept.
     """
     current = previous = start
     history: list[float] = []
@@ -119,16 +187,37 @@ def climb(
 def fit(
     counts: Counts, topics: np.ndarray, tolerance: float, limit: int
 ) -> tuple[np.ndarray, np.ndarray, list[float]]:
-    """EM in one process from the start `topics`: the topics, mixtures and log-likelihoods."""
+    """Fit pLSA in one process.
+
+    Parameters
+    ----------
+    counts : ndarray or CSR array of shape (document, word)
+        The corpus.
+    topics : ndarray of shape (word, topic)
+        The p(w|z) to start from.
+    tolerance, limit
+        When to stop: see `maximise_likelihood`.
+
+    Returns
+    -------
+    topics : ndarray of shape (word, topic)
+        p(w|z).
+    mixtures : ndarray of shape (document, topic)
+        p(z|d).
+    history : list of float
+        The log-likelihood at each step that was kept.
+    """
     counts = fastest_form(counts)
 
     def iterate(current: Pair, previous: Pair, momentum: float) -> tuple[Pair, float]:
-        topics, mixtures = (leap(current[axis], previous[axis], momentum, axis) for axis in (0, 1))
+        (topics, mixtures), (old_topics, old_mixtures) = current, previous
+        topics = extrapolate(topics, old_topics, momentum, axis=0)
+        mixtures = extrapolate(mixtures, old_mixtures, momentum, axis=1)
         mixtures, expected, likelihood = em_step(counts, mixtures, topics)
         return (normalised(expected), mixtures), likelihood
 
     start = topics, even_mixtures(size_of(counts)[0], topics.shape[1])
-    (topics, mixtures), history = climb(iterate, start, tolerance, limit)
+    (topics, mixtures), history = maximise_likelihood(iterate, start, tolerance, limit)
     return topics, mixtures, history
 
 
@@ -150,18 +239,18 @@ def _improve(
         topics = np.pad(topics, [(0, 0), (0, -width % _LANES)])
         ratios = np.zeros(topics.shape if learning else (0, 0), np.float32)
         rows = counts.indptr, counts.indices, counts.data
-        chances = _improve_sparse(*rows, mixtures, topics, steps, ratios)
-        likelihood = (counts.data * np.log(chances)).sum(dtype=np.float64)
+        probabilities = _improve_sparse(*rows, mixtures, topics, steps, ratios)
+        likelihood = (counts.data * np.log(probabilities)).sum(dtype=np.float64)
         return ratios[:, :width], float(likelihood)
     ratios, likelihood = np.zeros_like(topics), 0.0
     size, by_topic = max(128, _BLOCK // counts.shape[1]), np.ascontiguousarray(topics.T)
     for start in range(0, len(counts), size):
         block, mixture = counts[start : start + size], mixtures[start : start + size]
         for _ in range(steps):
-            chance = mixture @ by_topic  # Eq. 4
+            probability = mixture @ by_topic  # Eq. 4
             if learning:
-                likelihood += np.vecdot(block, np.log(chance)).sum(dtype=np.float64)
-            ratio = np.divide(block, chance, out=chance)
+                likelihood += np.vecdot(block, np.log(probability)).sum(dtype=np.float64)
+            ratio = np.divide(block, probability, out=probability)
             if learning:
                 ratios += ratio.T @ mixture
             mixture *= ratio @ topics
@@ -182,29 +271,29 @@ def _improve_sparse(
 ) -> np.ndarray:
     """Update `mixtures`, and `ratios` unless it is empty. Returns p(w|d) for each count."""
     used, width = mixtures.shape[1], topics.shape[1]  # The topics are padded with zeros.
-    chances = np.empty(len(counts), np.float32)
-    mixture, pull = np.zeros(width, np.float32), np.empty(width, np.float32)
+    probabilities = np.empty(len(counts), np.float32)
+    mixture, gradient = np.zeros(width, np.float32), np.empty(width, np.float32)
     for document in range(len(mixtures)):
         for topic in range(used):
             mixture[topic] = mixtures[document, topic]
         for _ in range(steps):
             for entry in range(starts[document], starts[document + 1]):
-                word, chance = np.uint32(words[entry]), np.float32(0)
+                word, probability = np.uint32(words[entry]), np.float32(0)
                 for topic in range(width):
-                    chance += mixture[topic] * topics[word, topic]
-                chances[entry] = chance
-            pull[:] = 0
+                    probability += mixture[topic] * topics[word, topic]
+                probabilities[entry] = probability
+            gradient[:] = 0
             for entry in range(starts[document], starts[document + 1]):
-                word, ratio = np.uint32(words[entry]), counts[entry] / chances[entry]
+                word, ratio = np.uint32(words[entry]), counts[entry] / probabilities[entry]
                 for topic in range(width):
-                    pull[topic] += ratio * topics[word, topic]
+                    gradient[topic] += ratio * topics[word, topic]
                 if ratios.size:
                     for topic in range(width):
                         ratios[word, topic] += ratio * mixture[topic]
             total = np.float32(0)
             for topic in range(used):
-                pull[topic] = pull[topic] * mixture[topic] + _FLOOR
-                total += pull[topic]
+                gradient[topic] = gradient[topic] * mixture[topic] + _FLOOR
+                total += gradient[topic]
             for topic in range(used):
-                mixture[topic] = mixtures[document, topic] = max(pull[topic] / total, _FLOOR)
-    return chances
+                mixture[topic] = mixtures[document, topic] = max(gradient[topic] / total, _FLOOR)
+    return probabilities

@@ -7,34 +7,53 @@ from typing import Any, get_args
 from ...errors import TypicaError
 from ...phrases import hint
 from . import OPTIONS, Codebook, Method
-from . import Option as Option
 from .hierarchy import Hierarchy, Taxonomy, match
+from .methods import MAX_TOPICS, METHODS, Recipe
 
-MAX_TOPICS = 1_024
 #: Words times topics: each worker holds a few float32 arrays of this size.
 MAX_PARAMETERS = 2**25
 
-
-@dataclass(frozen=True)
-class Recipe:
-    """The sizes of the forest and of pLSA, with a method's defaults filled in."""
-
-    codebook: Codebook
-    trees: int
-    leaves: int
-    topics: int
-    iterations: int
-    tolerance: float = 1e-4
+_LIMITS = {
+    "trees": (1, 1_000),
+    "leaves": (2, 4_096),
+    "topics": (2, MAX_TOPICS),
+    "iterations": (1, 10_000),
+    "seed": (0, 2**32),
+}
+_TOPIC_OPTIONS = ("codebook", "trees", "leaves", "topics", "iterations")
 
 
 @dataclass(frozen=True)
 class ZeroShotSettings:
+    """The options of a zero-shot fit, as a store remembers them.
+
+    Attributes
+    ----------
+    hierarchy : Hierarchy
+        The classes and their groups.
+    method : str
+        A name in `METHODS`.
+    codebook : {"coarse", "fine", "jcofi", "cofi"} or None
+        The labels that the forest's trees split on. None is "cofi".
+    unseen : sequence of str
+        Classes to treat as unseen, whether or not they have training images.
+    unlabelled : str or None
+        A split whose images, but never labels, refine the unseen classes.
+    trees, leaves, topics, iterations : int or None
+        The sizes of the topic model: see `Recipe`. None takes the method's default.
+    seed : int
+        Seeds the forest, pLSA and the classes that calibration holds out.
+
+    Raises
+    ------
+    TypicaError
+        If an option is out of range, or the method cannot use `unlabelled`.
+    """
+
     hierarchy: Hierarchy
     method: Method = "prototypes"
     codebook: Codebook | None = None
-    #: Classes to treat as unseen, whether or not they have training images.
     unseen: Sequence[str] = ()
-    #: A split whose images, but never labels, refine the unseen classes.
     unlabelled: str | None = None
     trees: int | None = None
     leaves: int | None = None
@@ -45,39 +64,51 @@ class ZeroShotSettings:
     def __post_init__(self) -> None:
         object.__setattr__(self, "unseen", tuple(self.unseen))  # JSON gives it back as a list.
         for name, choices in (("method", Method), ("codebook", Codebook)):
-            if (value := getattr(self, name)) and value not in get_args(choices):
+            if (value := getattr(self, name)) not in (None, *get_args(choices)):
                 raise TypicaError(f"There is no {name} {value!r}: choose from {get_args(choices)}.")
-        limits = {
-            "trees": (1, 1_000),
-            "leaves": (2, 4_096),
-            "topics": (2, MAX_TOPICS),
-            "iterations": (1, 10_000),
-            "seed": (0, 2**32),
-        }
-        for name, (least, most) in limits.items():
+        for name, (least, most) in _LIMITS.items():
             if (value := getattr(self, name)) is not None and not least <= value <= most:
                 raise TypicaError(f"--{name} is {value}: choose from {least} to {most:,}.")
-        if self.unlabelled and self.method == "paper":
+        if self.unlabelled and not METHODS[self.method].can_refine:
             raise TypicaError(
-                "--method paper cannot learn from --unlabelled: choose another method, "
+                f"--method {self.method} cannot learn from --unlabelled: choose another method, "
                 "or add --clear unlabelled."
             )
 
     def check(
         self, classes: Sequence[str], splits: Sequence[str], strict: bool = False
     ) -> tuple[Taxonomy, list[str]]:
-        """Match the settings to a collection. Returns the model's classes and notes, or raises.
+        """Match the settings to a collection.
 
-        `strict` is for a hierarchy that is new: see `match`.
+        Parameters
+        ----------
+        classes : sequence of str
+            The classes that have training images.
+        splits : sequence of str
+            The names of the collection's splits.
+        strict : bool, default=False
+            Whether to refuse names that look misspelt, as is right for a new hierarchy.
+
+        Returns
+        -------
+        taxonomy : Taxonomy
+            The classes of the model.
+        notes : list of str
+            What the user should know about the match.
+
+        Raises
+        ------
+        TypicaError
+            If the settings do not fit the collection, or the topic model would be too large.
         """
         if self.unlabelled and self.unlabelled not in splits:
             name = self.unlabelled
             raise TypicaError(f"--unlabelled {name!r} is not a split here{hint(name, splits)}")
         taxonomy, notes = match(self.hierarchy, classes, self.unseen, strict)
         recipe = self.recipe(taxonomy.seen)
-        if self.method == "prototypes":
-            if self.codebook or self.trees or self.leaves or self.topics or self.iterations:
-                notes.append("The method 'prototypes' has no forest or topics: see --method.")
+        if recipe is None:
+            if self._given(_TOPIC_OPTIONS):
+                notes.append(f"The method {self.method!r} has no forest or topics: see --method.")
         elif recipe.trees * recipe.leaves * recipe.topics > MAX_PARAMETERS:
             raise TypicaError(
                 f"{recipe.trees} trees x {recipe.leaves} leaves x {recipe.topics} topics is over "
@@ -85,24 +116,25 @@ class ZeroShotSettings:
             )
         return taxonomy, notes
 
-    def recipe(self, seen: int) -> Recipe:
-        paper = self.method == "paper"
-        return Recipe(
-            self.codebook or "cofi",
-            self.trees or (10 if paper else 100),
-            self.leaves or (100 if paper else 128),
-            self.topics or (10 if paper else min(seen, MAX_TOPICS)),
-            self.iterations or (100 if paper else 5),
-        )
+    def recipe(self, seen: int) -> Recipe | None:
+        """The method's topic model for `seen` classes, with these options. None if it has none."""
+        default = METHODS[self.method].recipe(seen)
+        if default is None:
+            return None
+        return replace(default, seed=self.seed, **self._given(_TOPIC_OPTIONS))
 
     def options(self) -> dict[str, Any]:
         """The method, and each other option of `zeroshot fit` that is not at its default."""
-        given = {name: value for name in OPTIONS if (value := getattr(self, name))}
-        return given | ({"unseen": list(self.unseen)} if self.unseen else {})
+        return self._given(OPTIONS) | ({"unseen": list(self.unseen)} if self.unseen else {})
 
     def to_record(self) -> dict[str, Any]:
+        """The settings as values that JSON can hold."""
         return asdict(self)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "ZeroShotSettings":
+        """Read the settings back from what `to_record` gave."""
         return replace(cls(**record), hierarchy=Hierarchy(**record["hierarchy"]))
+
+    def _given(self, names: Sequence[str]) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name))}

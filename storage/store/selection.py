@@ -15,6 +15,18 @@ _SAMPLE_ROWS, _SAMPLE_BYTES = 2**15, 128 << 20
 
 @dataclass(frozen=True)
 class Selection:
+    """Some images of a split. Indexing it gives a smaller selection.
+
+    Attributes
+    ----------
+    split : Split
+        Where the images are stored.
+    rows : ndarray of shape (image,)
+        Their rows in the split.
+    labels : ndarray of shape (image,)
+        Their classes, as indices into a model's taxonomy.
+    """
+
     split: Split
     rows: np.ndarray
     labels: np.ndarray
@@ -26,10 +38,11 @@ class Selection:
         return Selection(self.split, self.rows[which], self.labels[which])
 
     def features(self) -> np.ndarray:
+        """Read the images' features, of shape (image, feature)."""
         return self.split.read("features", self.rows)
 
     def parts(self) -> list["Selection"]:
-        """One task's rows at a time: whole classes, or part of a large one."""
+        """Cut images that are sorted by class into tasks: whole classes, or part of a big one."""
         bounds = [0, *(np.flatnonzero(np.diff(self.labels)) + 1).tolist(), len(self)]
         limit, edges = min(_PART_ROWS, 8 * self.split.chunk_rows), [0]
         for first, stop in pairwise(bounds):
@@ -38,36 +51,61 @@ class Selection:
         return [self[start:stop] for start, stop in pairwise(sorted({*edges, len(self)}))]
 
     def batches(self) -> list["Selection"]:
-        """Few enough rows at a time to hold their probabilities for every class."""
+        """Cut the images into batches small enough to hold their probabilities for every class."""
         return [self[start : start + _BATCH_ROWS] for start in range(0, len(self), _BATCH_ROWS)]
 
     def sample(self) -> np.ndarray:
-        """Places of a bounded number of each class's images, in order of class and then content."""
+        """Choose a sample that fits in memory, with the same limit for each class.
+
+        Returns
+        -------
+        ndarray of int
+            Indices into this selection, in order of class and then of content. So the sample does
+            not depend on the images' names or order.
+        """
         budget = min(_SAMPLE_ROWS, _SAMPLE_BYTES // (4 * self.split.width))
         order, rank = self._ranked()
         return order[rank < max(budget // len(np.unique(self.labels)), 2)]
 
-    def fifth(self) -> np.ndarray:
-        """Marks every fifth image of each class, and never its only one."""
+    def holdout_mask(self) -> np.ndarray:
+        """Mark every fifth image of each class to be tested on, but never a class's only one."""
         order, rank = self._ranked()
         return (rank % 5 == 1)[np.argsort(order)]
 
+    fifth = holdout_mask
+
     def _ranked(self) -> tuple[np.ndarray, np.ndarray]:
+        """The images' order by class and content, and each one's rank in its class."""
         order = np.lexsort((self.split.keys()[self.rows], self.labels))
         labels = self.labels[order]
         return order, np.arange(len(order)) - np.searchsorted(labels, labels)
 
 
 def select(split: Split, taxonomy: Taxonomy) -> tuple[Selection, list[str]]:
-    """The rows whose label is one of `taxonomy`'s classes, and the labels that are not."""
-    labels, strangers = [], set()
+    """Select the images of a split that belong to a model's classes.
+
+    Parameters
+    ----------
+    split : Split
+        The split.
+    taxonomy : Taxonomy
+        The model's classes.
+
+    Returns
+    -------
+    images : Selection
+        The images whose label is one of the classes.
+    unknown : list of str
+        The split's other labels, sorted.
+    """
+    labels, unknown = [], set()
     for names, places in _labels(split):
         indices = taxonomy.indices(names)
-        strangers.update(name for name, index in zip(names, indices, strict=True) if index < 0)
+        unknown.update(name for name, index in zip(names, indices, strict=True) if index < 0)
         labels.append(indices[places])
     labels = np.concatenate([np.zeros(0, int), *labels])
     rows = np.flatnonzero(labels >= 0)
-    return Selection(split, rows, labels[rows]), sorted(strangers - {""})
+    return Selection(split, rows, labels[rows]), sorted(unknown - {""})
 
 
 def labelled_splits(commit: Commit) -> list[Split]:
@@ -78,6 +116,7 @@ def labelled_splits(commit: Commit) -> list[Split]:
 
 
 def without_labels(split: Split) -> Selection:
+    """Select every image of a split without reading its labels, which are all given as 0."""
     return Selection(split, np.arange(split.rows), np.zeros(split.rows, int))
 
 

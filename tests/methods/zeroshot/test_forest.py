@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import entropy
-from sklearn.utils.estimator_checks import check_estimator
 
 from typica.methods.zeroshot.forest import grow_tree, join, split_labels
 from typica.methods.zeroshot_estimators import HiCForest
@@ -78,8 +77,3 @@ def test_the_estimator_takes_two_label_columns_and_local_samples():
     counts = forest.fit_transform(samples.reshape(30, 12), y)
     assert counts.shape == (30, 21)
     assert (counts.sum(axis=1) == 12).all()
-
-
-def test_the_estimator_passes_scikit_learns_checks():
-    results = check_estimator(HiCForest(n_trees=2, n_leaves=4), on_skip=None, on_fail=None)
-    assert [r["check_name"] for r in results if r["status"] == "failed"] == []

@@ -40,7 +40,7 @@ def test_groups_and_likes_give_relatives_and_ties(matched):
         "kiwi": TRAINED,
         "quince": ["apple", "pear"],
     }
-    assert taxonomy.twins.tolist() == [0, 1, 2, 3, 4, 5, 5, 7, 8, 9]
+    assert taxonomy.first_tied.tolist() == [0, 1, 2, 3, 4, 5, 5, 7, 8, 9]
     assert notes == []
 
 

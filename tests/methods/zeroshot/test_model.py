@@ -1,6 +1,9 @@
 """The three zero-shot methods, their calibration and their measures, in one process."""
 
+import subprocess
+import sys
 from dataclasses import astuple, replace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -8,12 +11,14 @@ from families import CLASSES, GROUPS, SEEN, families
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 
 from typica.errors import TypicaError
+from typica.methods.zeroshot import Method
 from typica.methods.zeroshot import metrics as zeroshot_metrics
 from typica.methods.zeroshot import model as zeroshot
-from typica.methods.zeroshot.calibration import FOLDS, Calibration, rehearsal
+from typica.methods.zeroshot.calibration import FOLDS, Calibration, validation_fold
 from typica.methods.zeroshot.hierarchy import Hierarchy, match
+from typica.methods.zeroshot.methods import METHODS
 from typica.methods.zeroshot.metrics import measure
-from typica.methods.zeroshot.model import all_sets, seen_sets, set_probabilities
+from typica.methods.zeroshot.model import ZeroShotModel
 from typica.methods.zeroshot.settings import ZeroShotSettings
 
 TEST, TRUTH = families(CLASSES, 25, seed=2)
@@ -31,14 +36,38 @@ def figures(model, features=TEST):
     return measure(blocks, len(TEST), len(CLASSES), model.taxonomy.seen).figures
 
 
+def test_the_table_has_every_method_that_can_be_named():
+    assert tuple(METHODS) == get_args(Method)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("module", "library"),
+    [("zeroshot", "numpy"), ("zeroshot.settings", "scipy"), ("zeroshot.model", "numba")],
+)
+def test_importing_loads_nothing_that_only_some_uses_need(module, library):
+    script = f"import sys, typica.methods.{module}; print({library!r} in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_says_what_its_classes_are_made_of(method):
+    model = fitted(each=5, method=method, trees=3, iterations=3)
+    values, columns, *_ = model.method.composition(model, np.arange(len(CLASSES)), most=100)
+    assert values.shape == (len(CLASSES), model.means.shape[1] if columns is None else len(SEEN))
+    assert values.min() >= 0
+    assert values.max() <= 1 + 1e-6
+    assert values.any(axis=1).all()
+
+
 def test_the_papers_example_with_three_topics():
     taxonomy, _ = match(
         Hierarchy({"g": ["x"], "h": ["x"], "u": ["x"], "z": ["y"]}), ["g", "h", "z"]
     )
     class_topics = np.array([[0.1, 0.2, 0.7], [0.8, 0.1, 0.1], [1 / 3, 1 / 3, 1 / 3]])
-    sets = all_sets(seen_sets(class_topics), taxonomy, seed=0)
-    assert sets.astype(int).tolist() == [[0, 0, 1], [1, 0, 0], [1, 0, 0], [1, 0, 1]]
-    found = set_probabilities(np.array([[0.5, 0.2, 0.3]]), sets)
+    model = ZeroShotModel(ZeroShotSettings(None, "paper"), taxonomy, None, None, class_topics)
+    assert model.signatures.astype(int).tolist() == [[0, 0, 1], [1, 0, 0], [1, 0, 0], [1, 0, 1]]
+    found = model.probabilities(np.array([[0.5, 0.2, 0.3]]))
     np.testing.assert_allclose(found, np.array([[0.3, 0.5, 0.5, 0.8]]) / 2.1)
 
 
@@ -48,17 +77,20 @@ def test_the_papers_example_with_three_topics():
         ({}, 0.85),
         ({"method": "topics", "trees": 40}, 0.6),
         ({"method": "topics", "trees": 40, "topics": 20}, 0.5),
-        ({"method": "topics", "trees": 20, "topics": 5}, 0),
-        *(({"method": "paper", "codebook": c}, 0) for c in ("coarse", "fine", "jcofi", "cofi")),
+        ({"method": "topics", "trees": 20, "topics": 5}, None),
+        *(({"method": "paper", "codebook": c}, None) for c in ("coarse", "fine", "jcofi", "cofi")),
     ],
 )
 def test_every_method_recognises_unseen_classes(options, least_h):
     found = figures(fitted(**options))
     assert found.unseen_top1 > 0.6
-    assert found.h >= least_h
+    assert found.unseen > 0.25  # Four times chance, with the seen classes competing.
+    if least_h:  # With few topics, or sets of them, an unseen class may swallow its relatives.
+        assert found.h > least_h
     assert found.auc > 0.8
 
 
+@pytest.mark.slow
 def test_wide_and_non_negative_features_work_too():
     def histograms(features):
         return np.exp(features @ np.random.default_rng(0).normal(size=(48, 600)) / 10)
@@ -83,23 +115,23 @@ def test_unlabelled_images_improve_the_unseen_classes():
     assert figures(fitted(extra=extra)).h > figures(fitted()).h + 0.02
 
 
-def test_rehearsals_hold_out_each_relative_in_turn_and_test_each_image():
+def test_validation_folds_hold_out_each_relative_in_turn_and_test_each_image():
     taxonomy, _ = match(Hierarchy(GROUPS), SEEN)
-    played = [rehearsal(taxonomy, np.arange(120) // 10, fold, seed=0) for fold in range(FOLDS)]
-    assert {name for each in played for name in each.taxonomy.unseen} == set(SEEN)
-    for each in played:
+    folds = [validation_fold(taxonomy, np.arange(120) // 10, fold, seed=0) for fold in range(FOLDS)]
+    assert {name for each in folds for name in each.taxonomy.unseen} == set(SEEN)
+    for each in folds:
         assert [name[0] for name in each.taxonomy.unseen] == list("abcd")
         assert set(each.labels[~each.tested]) == set(range(each.taxonomy.seen))
-    assert np.any([each.tested for each in played], axis=0).all()
+    assert np.any([each.tested for each in folds], axis=0).all()
 
 
 def test_a_stand_in_is_like_as_many_classes_as_the_unseen_one():
     groups = {name: ["all"] for name in [*SEEN, "new"]}
     taxonomy, _ = match(Hierarchy(groups, {"new": ["b0", "b1"]}), SEEN)
-    played = rehearsal(taxonomy, np.arange(120) // 10, fold=0, seed=0).taxonomy
-    (relatives,) = played.relatives
+    classes = validation_fold(taxonomy, np.arange(120) // 10, number=0, seed=0).taxonomy
+    (relatives,) = classes.relatives
     assert len(relatives) == 2
-    assert {"b0", "b1"} < {*played.unseen, *(played.classes[index] for index in relatives)}
+    assert {"b0", "b1"} < {*classes.unseen, *(classes.classes[index] for index in relatives)}
 
 
 @pytest.mark.parametrize("options", [{}, {"extra": TEST}, {"method": "paper", "topics": 30}])
@@ -109,7 +141,7 @@ def test_unseen_classes_with_the_same_relatives_tie_exactly(options):
     assert np.array_equal(*model.probabilities(TEST).T[model.taxonomy.indices(["a2", "a3"])])
 
 
-@pytest.mark.parametrize("method", ["prototypes", "topics", "paper"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("each", "change"), [(1, np.asarray), (3, np.zeros_like)])
 def test_the_smallest_and_blankest_collections_give_probabilities(method, each, change):
     groups = {name: ["a"] for name in CLASSES[:4]}

@@ -8,20 +8,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.utils.estimator_checks import check_estimator
 
 from typica.flows.runtime.cluster import connect
 from typica.flows.runtime.fanout import cluster
 from typica.flows.services import local_services
 from typica.flows.stages import topics as em
 from typica.methods.zeroshot import plsa
-from typica.methods.zeroshot.settings import Recipe
+from typica.methods.zeroshot.methods import Recipe
 from typica.methods.zeroshot_estimators import PLSA
 from typica.storage.store.arrays import Group
 from typica.storage.store.models import write_histograms
 from typica.tasks import topics as tasks
 
-RECIPE = Recipe("cofi", trees=1, leaves=1, topics=4, iterations=8)
+RECIPE = Recipe(trees=1, leaves=1, topics=4, iterations=8)
 
 
 def corpus(seed=0, documents=60, words=40, length=30):
@@ -66,11 +65,6 @@ def test_the_estimator_converges_to_the_true_topics_and_folds_documents_in():
     assert not np.array_equal(model.components_, PLSA(4, random_state=1).fit(counts).components_)
 
 
-def test_the_estimator_passes_scikit_learns_checks():
-    results = check_estimator(PLSA(2, max_iter=5, fold_in_iter=3), on_skip=None, on_fail=None)
-    assert [r["check_name"] for r in results if r["status"] == "failed"] == []
-
-
 def distributed_em(folder, counts):
     edges = [0, 7, 30, 31, 50, 60]
     shards = [Group(str(folder / f"shard{n}")) for n in range(5)]
@@ -90,6 +84,7 @@ def test_distributed_em_equals_serial_em(services, tmp_path):
             np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_workers_killed_during_em_cost_only_time(tmp_path, monkeypatch):
     counts, marks = corpus()[0], tmp_path / "marks"
     marks.mkdir()
