@@ -1,7 +1,6 @@
 """`PrototypeDescriptor`: the steps of the flow on plain arrays, as a scikit-learn estimator."""
 
 from dataclasses import replace
-from hashlib import blake2b
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from . import neighbours as nearest
+from .keys import feature_keys
 from .typicality.evidence import Images
 from .typicality.head import Head, class_statistics
 from .typicality.model import Columns, Model, TrainingSet, assessment_columns, choose_classifiers
@@ -95,7 +95,8 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
             The labels, some of which may be wrong.
         keys : array-like of shape (n_samples,), default=None
             A uint64 hash of each row's content, which decides its fold and whether it is sampled.
-            Only exact copies may share a key. By default, the features are hashed.
+            Only exact copies may share a key. By default, the features are hashed as `typica run`
+            hashes the rows of a .npz file, so that the two give the same results.
 
         Returns
         -------
@@ -109,11 +110,11 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         features, y = self._validate(X, y=y)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        keys = _content_keys(features) if keys is None else np.asarray(keys, np.uint64)
+        keys = feature_keys(features) if keys is None else np.asarray(keys, np.uint64)
         check_consistent_length(features, keys)
         classes, width = len(self.classes_), features.shape[1]
         pretrained = self._pretrained_head(classes, width)
-        train = TrainingSet(features.__getitem__, labels, keys, classes, width, pretrained)
+        train = TrainingSet(features.__getitem__, labels, keys, self.classes_, width, pretrained)
 
         scaling, sample = train.draw_sample()
         scaled = scaling(features)
@@ -128,7 +129,7 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         neighbours = self._search(features, own_rows=np.arange(len(features)))
 
         scorer = fit_scorer(classifiers, train.scorer_sample(neighbours.__getitem__))
-        found = assess(scorer, Images(features, labels, neighbours, keys))
+        found = assess(scorer, Images(features, labels, neighbours, keys, train.copies))
         moments = member_moments(features, labels, found.predicted, scaling.wild(features))
         self.prototypes_, self.n_typical_ = build_prototypes([moments], head.weights, head.bias)
         reference = Reference.of(found.raw_typicality, labels, classes)
@@ -252,8 +253,3 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
 def _table(columns: Columns, neighbours: nearest.Neighbours) -> pd.DataFrame:
     columns = columns | neighbours.columns()
     return pd.DataFrame({name: columns[name] for name in _TABLE})
-
-
-def _content_keys(features: np.ndarray) -> np.ndarray:
-    digests = b"".join(blake2b(row.tobytes(), digest_size=8).digest() for row in features)
-    return np.frombuffer(digests, "<u8")

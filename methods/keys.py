@@ -4,9 +4,30 @@ A key follows the image's content. Results therefore do not depend on the names 
 the images, and exact copies are always treated alike.
 """
 
+import hashlib
+
 import numpy as np
 
+DIGEST_BYTES = 16
 FOLDS = 5
+
+
+def digest_of(content: bytes | np.ndarray) -> bytes:
+    """Return the `DIGEST_BYTES` bytes that identify a file's bytes, pixels or a row of features."""
+    if isinstance(content, np.ndarray):
+        content = f"{content.dtype}{content.shape}".encode() + content.tobytes()
+    return hashlib.sha256(content).digest()[:DIGEST_BYTES]
+
+
+def digest_keys(digests: np.ndarray) -> np.ndarray:
+    """Return the uint64 key of each of some `digests`, a uint8 array (n, `DIGEST_BYTES`)."""
+    return np.ascontiguousarray(digests[:, :8]).view("<u8")[:, 0]
+
+
+def feature_keys(features: np.ndarray) -> np.ndarray:
+    """Return the keys that a run gives to the float32 rows of a .npz file of features."""
+    digests = np.frombuffer(b"".join(map(digest_of, features)), np.uint8)
+    return digest_keys(digests.reshape(-1, DIGEST_BYTES))
 
 
 def fold_of(keys: np.ndarray) -> np.ndarray:

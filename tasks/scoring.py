@@ -52,7 +52,8 @@ def find_neighbours(part: Part, commit: Commit) -> None:
 
 def assess_training_rows(part: Part, commit: Commit) -> Moments:
     """Write the assessment of some training rows, and return what their prototypes need."""
-    images = replace(_images(part, commit), keys=part.split.keys(part.rows))
+    keys, copies = part.split.keys(part.rows), commit.model.read("copies", part.rows)
+    images = replace(_images(part, commit), keys=keys, copies=copies)
     scorer = models.read_scorer(commit, training=True)
     found = assess(scorer, images)
     part.write(**assessment_columns(found, models.class_names(commit)))

@@ -60,10 +60,11 @@ def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None)
 def _training_set(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None) -> TrainingSet:
     split, pretrained = commit.splits[TRAIN], None
     if head is not None and commit.classes:
-        pretrained = Head(*(array.astype(np.float32) for array in head))
-    labels, classes = models.read_labels(commit, split), len(models.class_names(commit))
+        weights, bias = head
+        pretrained = Head(weights.astype(np.float32), bias.astype(np.float32))
+    labels, names = models.read_labels(commit, split), models.class_names(commit)
     read_features = partial(split.read, "features")
-    return TrainingSet(read_features, labels, split.keys(), classes, split.width, pretrained)
+    return TrainingSet(read_features, labels, split.keys(), names, split.width, pretrained)
 
 
 @stage("Head")
@@ -111,6 +112,7 @@ def _build_prototypes(
     split = commit.splits[TRAIN]
     sample = train.scorer_sample(partial(models.read_neighbours, split))
     models.write_scorer(commit.model, fit_scorer(classifiers, sample), head)
+    commit.model.put("copies", train.copies, ["image"], split.chunk_rows)
 
     moments = fan_out("Prototypes", tasks.assess_training_rows, parts(split, PART_ROWS), commit)
     prototypes, typical = build_prototypes(moments, head.weights, head.bias)

@@ -4,13 +4,14 @@ The three are the head's logit, the labels of the nearest training images, and t
 the direction of the class's mean. None of them has seen the label of the image that it is about.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..neighbours import Neighbours
 from ..scaling import SHORT, Scaling
 from .head import ABSENT, Head
+from .leave_one_out import LeaveOneOut
 
 VOTE_WIDTH = 0.1  # a neighbour that is this much less similar has 1/e of the vote
 VOTE_FLOOR = 0.03  # added to each class's share of the votes, so that its logarithm is finite
@@ -30,12 +31,15 @@ class Classifiers:
         The class for which each training row votes as a neighbour, or -1.
     scaling : Scaling
         Both heads take features after this scaling.
+    leave_one_out : LeaveOneOut or None
+        Only fitted heads come with one, and only training rows need it.
     """
 
     head: Head
     direction_head: Head | None
     labels: np.ndarray
     scaling: Scaling = field(default_factory=Scaling)
+    leave_one_out: LeaveOneOut | None = None
 
 
 @dataclass(frozen=True)
@@ -48,18 +52,19 @@ class Images:
     labels : int array of shape (n,)
         Each row's class, or -1 if it has none.
     neighbours : Neighbours
-    keys : uint64 array of shape (n,), or None
-        Only training rows have keys.
+    keys, copies : arrays of shape (n,), or None
+        Only training rows have these: their keys, and their entries of `count_copies`.
     """
 
     features: np.ndarray
     labels: np.ndarray
     neighbours: Neighbours
     keys: np.ndarray | None = None
+    copies: np.ndarray | None = None
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Images":
-        keys = None if self.keys is None else self.keys[rows]
-        return Images(self.features[rows], self.labels[rows], self.neighbours[rows], keys)
+        training = (None if array is None else array[rows] for array in (self.keys, self.copies))
+        return Images(self.features[rows], self.labels[rows], self.neighbours[rows], *training)
 
 
 @dataclass(frozen=True)
@@ -90,24 +95,60 @@ class Evidence:
 
 
 def gather_evidence(classifiers: Classifiers, images: Images) -> Evidence:
-    """Gather the evidence about images whose features are scaled already."""
+    """Gather the evidence about images whose features are scaled, out of fold for training rows."""
     logits = classifiers.head.logits(images.features, images.keys)
     rows, classes = np.arange(len(logits)), logits.shape[1]
     checkable = (images.labels >= 0) & (logits[rows, images.labels] > ABSENT / 2) & (classes > 1)
     votes = _votes(images.neighbours, classifiers.labels, classes)
     directions = None
     if classifiers.direction_head:
-        lengths = np.linalg.norm(images.features, axis=1, keepdims=True)
-        # A row that is as good as zero has no direction, and so favours no class.
-        lengths = np.where(lengths > classifiers.scaling.length / SHORT, lengths, np.inf)
         along = classifiers.direction_head.logits(images.features, images.keys)
-        directions = _absent_last(along) / lengths
+        directions = _absent_last(along) / _lengths(images.features, classifiers.scaling)
     return Evidence(_absent_last(logits), votes, directions, logits.argmax(axis=1), checkable)
+
+
+def steady_evidence(classifiers: Classifiers, images: Images, evidence: Evidence) -> Evidence:
+    """Replace the evidence about training rows with some that does not depend on their folds.
+
+    Parameters
+    ----------
+    classifiers : Classifiers
+    images : Images
+        With scaled features.
+    evidence : Evidence
+        What `gather_evidence` found for them. It is kept for rows whose `copies` is -1.
+
+    Returns
+    -------
+    Evidence
+        It is `evidence` itself for new images and for pretrained heads, which have no folds.
+    """
+    leave_one_out, direction_head = classifiers.leave_one_out, classifiers.direction_head
+    if images.copies is None or leave_one_out is None:
+        return evidence
+    assert direction_head is not None and evidence.directions is not None
+    features, seen, unseen = images.features, images.copies > 0, images.copies == 0
+    logits, along = evidence.logits.copy(), np.zeros_like(evidence.directions)
+    logits[seen], along[seen] = leave_one_out.logits(
+        features[seen], images.labels[seen], images.copies[seen]
+    )
+    logits[unseen] = classifiers.head.logits(features[unseen])
+    along[unseen] = direction_head.logits(features[unseen])
+    along /= _lengths(features, classifiers.scaling)
+    directions = np.where((seen | unseen)[:, None], along, evidence.directions)
+    checkable = evidence.checkable | seen
+    return replace(evidence, logits=logits, directions=directions, checkable=checkable)
 
 
 def distinct_neighbours(neighbours: Neighbours) -> np.ndarray:
     """Return which neighbours exist and are not copies of the image, (n, neighbour)."""
     return (neighbours.rows >= 0) & (neighbours.similarity < SAME_IMAGE)
+
+
+def _lengths(features: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """Lengths to divide by. A row that is as good as zero has no direction, and gets infinity."""
+    lengths = np.linalg.norm(features, axis=1, keepdims=True)
+    return np.where(lengths > scaling.length / SHORT, lengths, np.inf)
 
 
 def _absent_last(logits: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 from ..keys import FOLDS, fold_of
 from ..scaling import Scaling, moderating_factor
 from ..vectors import saturated
+from .leave_one_out import LeaveOneOut
 from .prototypes import Moments, group_moments
 
 MAX_DIRECTIONS = 1024  # wider features are projected, which bounds the scatter matrices
@@ -124,7 +125,7 @@ def class_statistics(
 
 def fit_heads(
     parts: Iterable[Statistics], classes: int, basis: np.ndarray | None
-) -> tuple[Head, Head]:
+) -> tuple[Head, Head, LeaveOneOut]:
     """Fit both heads, each with its folds.
 
     Parameters
@@ -132,12 +133,14 @@ def fit_heads(
     parts : iterable of Statistics
         The `class_statistics` of each part of the training rows. One is held at a time.
     classes : int
+        At least two, each of which has a row.
     basis : array of shape (feature, direction), or None
         The one that `class_statistics` was given.
 
     Returns
     -------
     discriminant, direction_head : Head
+    leave_one_out : LeaveOneOut
     """
     counts, sums, gram = _add_up(parts, classes)
 
@@ -150,7 +153,8 @@ def fit_heads(
         every = np.arange(FOLDS)
         return fit(rule, every, tuple(fit(rule, every != held_out) for held_out in every))
 
-    return with_folds(_discriminant), with_folds(_directions)
+    leave_one_out = _leave_one_out(counts.sum(axis=1), sums.sum(axis=1), gram.sum(axis=0), basis)
+    return with_folds(_discriminant), with_folds(_directions), leave_one_out
 
 
 def _add_up(parts: Iterable[Statistics], classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -175,6 +179,23 @@ class _Classes:
     scatter: np.ndarray
     degrees_of_freedom: float
 
+    @classmethod
+    def of(cls, counts: np.ndarray, sums: np.ndarray, gram: np.ndarray) -> "_Classes":
+        means = sums / counts[:, None]
+        centre = means.mean(axis=0)
+        return cls(centre, means - centre, gram - sums.T @ means, counts.sum() - len(counts))
+
+    def shrunk_covariance(self) -> tuple[np.ndarray, float]:
+        """The covariance, the rounder the fewer the rows are, and the scatter's factor in it."""
+        width, freedom = len(self.centre), self.degrees_of_freedom
+        covariance = self.scatter / max(freedom, 1)
+        # Classes of one image, or constant features, leave no spread within a class to divide by.
+        floor = 1e-3 * np.mean(self.offsets**2) + 1e-10 * np.mean(self.centre**2) + 1e-60
+        variance = max(np.trace(covariance) / width, floor)
+        shrinkage = max(width / (width + freedom), 0.01)
+        covariance = (1 - shrinkage) * covariance + shrinkage * variance * np.eye(width)
+        return covariance, (1 - shrinkage) / max(freedom, 1)
+
 
 #: A way to get the weights and the bias of a head.
 _Rule = Callable[[_Classes], tuple[np.ndarray, np.ndarray]]
@@ -187,22 +208,14 @@ def _apply(
     seen = counts > 0
     weights, bias = np.zeros_like(sums), np.where(seen, 0, ABSENT)
     if seen.sum() > 1:
-        means = sums[seen] / counts[seen, None]
-        centre, scatter = means.mean(axis=0), gram - sums[seen].T @ means
-        found = rule(_Classes(centre, means - centre, scatter, counts.sum() - seen.sum()))
+        found = rule(_Classes.of(counts[seen], sums[seen], gram))
         weights[seen], bias[seen] = (array - array.mean(axis=0) for array in found)
     return weights, bias
 
 
 def _discriminant(classes: _Classes) -> tuple[np.ndarray, np.ndarray]:
-    """LDA with equal priors. The fewer the rows, the more it is shrunk toward a sphere."""
-    width, freedom = len(classes.centre), classes.degrees_of_freedom
-    covariance = classes.scatter / max(freedom, 1)
-    # Classes of one image, or constant features, leave no spread within a class to divide by.
-    floor = 1e-3 * np.mean(classes.offsets**2) + 1e-10 * np.mean(classes.centre**2) + 1e-60
-    variance = max(np.trace(covariance) / width, floor)
-    shrinkage = max(width / (width + freedom), 0.01)
-    covariance = (1 - shrinkage) * covariance + shrinkage * variance * np.eye(width)
+    """LDA with equal priors."""
+    covariance, _ = classes.shrunk_covariance()
     weights = np.linalg.solve(covariance, classes.offsets.T).T
     return weights, -(weights * (classes.centre + classes.offsets / 2)).sum(axis=1)
 
@@ -212,3 +225,13 @@ def _directions(classes: _Classes) -> tuple[np.ndarray, np.ndarray]:
     lengths = np.linalg.norm(classes.offsets, axis=1, keepdims=True)
     weights = classes.offsets / (lengths + 1e-6 * np.linalg.norm(classes.centre) + 1e-30)
     return weights, -weights @ classes.centre
+
+
+def _leave_one_out(
+    counts: np.ndarray, sums: np.ndarray, gram: np.ndarray, basis: np.ndarray | None
+) -> LeaveOneOut:
+    classes = _Classes.of(counts, sums, gram)
+    covariance, scatter_weight = classes.shrunk_covariance()
+    whitener = np.linalg.inv(np.linalg.cholesky(covariance)).T
+    arrays = counts, classes.centre, classes.offsets, whitener, scatter_weight
+    return LeaveOneOut(*(np.asarray(array, np.float32) for array in arrays), basis=basis)

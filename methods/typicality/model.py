@@ -13,6 +13,7 @@ estimator runs them on one array.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from .head import (
     principal_basis,
     uniform_head,
 )
+from .leave_one_out import count_copies
 from .prototypes import Prototypes
 from .scores import Assessment, Reference, Scorer, assess, own_class
 
@@ -48,8 +50,9 @@ class TrainingSet:
     labels : int array of shape (n,)
         Each row's class, or -1 if it has none.
     keys : uint64 array of shape (n,)
-    classes, width : int
-        The numbers of classes and of features.
+    names : array of shape (class,)
+    width : int
+        The number of features.
     pretrained : Head or None
         A head with a row for each class, to use in place of a fitted one.
     """
@@ -57,9 +60,14 @@ class TrainingSet:
     read_features: Callable[[np.ndarray], np.ndarray]
     labels: np.ndarray
     keys: np.ndarray
-    classes: int
+    names: np.ndarray
     width: int
     pretrained: Head | None = None
+
+    @property
+    def classes(self) -> int:
+        """The number of classes."""
+        return len(self.names)
 
     @property
     def fits_head(self) -> bool:
@@ -70,6 +78,11 @@ class TrainingSet:
     def projected(self) -> bool:
         """Whether a head has to be fitted in a subspace, because the features are so wide."""
         return self.fits_head and self.width > MAX_DIRECTIONS
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """The rows' `count_copies`."""
+        return count_copies(self.keys, self.labels)
 
     def draw_sample(self, *, columns: bool = True) -> tuple[Scaling, np.ndarray]:
         """Read one sample for the scaling, the basis and the index, as scattered rows are slow.
@@ -86,7 +99,8 @@ class TrainingSet:
             Scaled features, in a shuffled order.
         """
         size = max(SCALING_SAMPLE, CELL_SAMPLE * cell_count(len(self.keys)))
-        rows = sample_rows(self.keys, max(size, BASIS_SAMPLE) if self.projected else size)
+        size = max(size, BASIS_SAMPLE) if self.projected else size
+        rows = self._sample(np.arange(len(self.keys)), size)
         sample, labels = self.read_features(rows), self.labels[rows]
         scaling = fit_scaling(sample[:SCALING_SAMPLE], labels[:SCALING_SAMPLE], columns=columns)
         return scaling, scaling(sample)
@@ -94,10 +108,17 @@ class TrainingSet:
     def scorer_sample(self, read_neighbours: Callable[[np.ndarray], Neighbours]) -> Images:
         """Read the labelled rows for `fit_scorer`. The more classes, the fewer rows it holds."""
         size = min(8192, max(2_000_000 // self.classes, 256))
-        labelled = np.flatnonzero(self.labels >= 0)
-        rows = labelled[sample_rows(self.keys[labelled], size)]
+        rows = self._sample(np.flatnonzero(self.labels >= 0), size)
         features, neighbours = self.read_features(rows), read_neighbours(rows)
-        return Images(features, self.labels[rows], neighbours, self.keys[rows])
+        return Images(features, self.labels[rows], neighbours, self.keys[rows], self.copies[rows])
+
+    def _sample(self, rows: np.ndarray, size: int) -> np.ndarray:
+        # Of copies whose labels differ, the first is sampled. So that an array gives what a store
+        # does, rows are put in a store's order: by their labels as text, and the unlabelled last.
+        _, ranks = np.unique(self.names.astype(str), return_inverse=True)
+        ranks = np.append(ranks, self.classes)
+        rows = rows[np.argsort(ranks[self.labels[rows]], kind="stable")]
+        return rows[sample_rows(self.keys[rows], size)]
 
 
 def choose_classifiers(
@@ -127,8 +148,9 @@ def choose_classifiers(
         head = train.pretrained or uniform_head(train.width)
         return Classifiers(head.scaled(scaling), None, train.labels, scaling), head
     basis = principal_basis(sample[:BASIS_SAMPLE]) if train.projected else None
-    head, direction_head = fit_heads(sum_classes(basis), train.classes, basis)
-    return Classifiers(head, direction_head, train.labels, scaling), head.unscaled(scaling)
+    head, direction_head, leave_one_out = fit_heads(sum_classes(basis), train.classes, basis)
+    classifiers = Classifiers(head, direction_head, train.labels, scaling, leave_one_out)
+    return classifiers, head.unscaled(scaling)
 
 
 def assessment_columns(assessment: Assessment, names: np.ndarray) -> Columns:

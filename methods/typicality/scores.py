@@ -4,6 +4,9 @@ The kinds of evidence are weighed into one score for each class. The collection 
 weights, so that strong and weak features are both served. Suspicion compares the label's score
 with its best rival's. Raw typicality blends five signals, and typicality is its percentile among
 the training images of the class.
+
+A training row's suspicion comes from heads that never saw its fold. A percentile among many close
+values would magnify the luck of the folds, so its typicality comes from `steady_evidence`.
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +18,14 @@ from scipy.special import expit, softmax
 from ..neighbours import Neighbours
 from ..scaling import SHORT, Scaling
 from ..vectors import batches
-from .evidence import Classifiers, Evidence, Images, distinct_neighbours, gather_evidence
+from .evidence import (
+    Classifiers,
+    Evidence,
+    Images,
+    distinct_neighbours,
+    gather_evidence,
+    steady_evidence,
+)
 
 REVIEW_ODDS = 5  # the least odds of a rival against the label that call for a review
 SIGNAL_WEIGHTS = {"margin": 1, "direction": 0.6, "density": 0.2, "logit": 2}  # "length" is fitted
@@ -62,14 +72,15 @@ class Scorer:
     Attributes
     ----------
     classifiers : Classifiers
-    evidence_weights : array of shape (kind,)
-        How much each kind of evidence counts in a class's score.
+    evidence_weights, typicality_weights : arrays of shape (kind,)
+        How much each kind of evidence counts in a class's score, for suspicion and for typicality.
     blend : Blend
         How the signals make up raw typicality.
     """
 
     classifiers: Classifiers
     evidence_weights: np.ndarray
+    typicality_weights: np.ndarray
     blend: Blend
 
 
@@ -114,8 +125,11 @@ def fit_scorer(classifiers: Classifiers, sample: Images) -> Scorer:
     sample = replace(sample, features=classifiers.scaling(sample.features))
     evidence = gather_evidence(classifiers, sample)
     weights, scores = _weigh_evidence(evidence, sample.labels)
-    signals = _signals(scores, evidence, sample.labels, sample, classifiers.scaling)
-    return Scorer(classifiers, weights, _fit_blend(signals))
+    steady, steady_weights = steady_evidence(classifiers, sample, evidence), weights
+    if steady is not evidence:
+        steady_weights, scores = _weigh_evidence(steady, sample.labels)
+    signals = _signals(scores, steady, sample.labels, sample, classifiers.scaling)
+    return Scorer(classifiers, weights, steady_weights, _fit_blend(signals))
 
 
 def assess(scorer: Scorer, images: Images) -> Assessment:
@@ -145,12 +159,15 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
     lead, _ = _against_rivals(scores, own)
     # The more rivals there are, the more often one wins by luck.
     review_odds = max(REVIEW_ODDS, scores.shape[1] / 2)
+    steady = steady_evidence(scorer.classifiers, images, evidence)
+    steady_scores = np.einsum("k,knc->nc", scorer.typicality_weights, steady.kinds)
+    signals = _signals(steady_scores, steady, own, images, scaling)
     return Assessment(
         predicted=evidence.predicted,
         suggested=np.where(evidence.checkable & (lead < 0), scores.argmax(axis=1), own),
         suspicion=np.where(evidence.checkable, expit(-lead), 0),
         review=evidence.checkable & (lead < -np.log(review_odds)),
-        raw_typicality=_blend(_signals(scores, evidence, own, images, scaling), scorer.blend),
+        raw_typicality=_blend(signals, scorer.blend),
     )
 
 

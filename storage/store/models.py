@@ -16,6 +16,7 @@ from ...methods.neighbours import Index, Neighbours, ReadVectors
 from ...methods.scaling import Scaling
 from ...methods.typicality.evidence import Classifiers
 from ...methods.typicality.head import Head
+from ...methods.typicality.leave_one_out import LeaveOneOut
 from ...methods.typicality.model import Model
 from ...methods.typicality.prototypes import Prototypes
 from ...methods.typicality.scores import Blend, Reference, Scorer
@@ -31,7 +32,14 @@ BY_CLASS = ("class", "feature")
 VECTORS = "index_vectors"
 
 _DIRECTION_PREFIX = "matcher_"
-# The arrays of a forest and of a sparse matrix, with their dimensions.
+# The arrays of a `LeaveOneOut`, a forest and a sparse matrix, with their dimensions.
+_LEAVE_ONE_OUT = {
+    "counts": ["class"],
+    "centre": ["direction"],
+    "offsets": ["class", "direction"],
+    "whitener": ["direction", "whitened_direction"],
+    "scatter_weight": [],
+}
 _FOREST = {
     "roots": ["tree"],
     "feature": ["node"],
@@ -135,6 +143,10 @@ def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
     if scorer.classifiers.direction_head:
         _write_head(model, scorer.classifiers.direction_head, _DIRECTION_PREFIX)
     model.put("evidence_weights", scorer.evidence_weights, ["evidence"])
+    if leave_one_out := scorer.classifiers.leave_one_out:
+        model.put("typicality_weights", scorer.typicality_weights, ["evidence"])
+        for name, dims in _LEAVE_ONE_OUT.items():
+            model.put(f"loo_{name}", getattr(leave_one_out, name), dims)
     model.put("fit_weights", scorer.blend, ["statistic", "sign"])
 
 
@@ -150,8 +162,17 @@ def read_scorer(commit: Commit, training: bool = False) -> Scorer:
     bounds = train.bounds if commit.classes else (0, train.rows)
     sizes = np.diff([*bounds, train.rows])
     labels = np.repeat([*range(len(bounds) - 1), -1], sizes)
-    classifiers = Classifiers(head, direction_head, labels, scaling)
-    return Scorer(classifiers, weights, Blend(*model.read("fit_weights")))
+    leave_one_out = _read_leave_one_out(model) if fitted and training else None
+    classifiers = Classifiers(head, direction_head, labels, scaling, leave_one_out)
+    # Pretrained heads, and older stores, have one set of weights for both uses.
+    separate = model.has("typicality_weights")
+    typicality_weights = model.read("typicality_weights") if separate else weights
+    return Scorer(classifiers, weights, typicality_weights, Blend(*model.read("fit_weights")))
+
+
+def _read_leave_one_out(model: Group) -> LeaveOneOut:
+    arrays = {name: model.read(f"loo_{name}") for name in _LEAVE_ONE_OUT}
+    return LeaveOneOut(**arrays, basis=model.read("basis") if model.has("basis") else None)
 
 
 def write_reference(model: Group, reference: Reference) -> None:

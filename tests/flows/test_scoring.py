@@ -1,12 +1,17 @@
 """The distributed stage, through the real flow."""
 
+import shutil
+
 import numpy as np
 import pytest
 from blobs import blobs, mislabel
+from checkout import ROOT
 
 from typica import api
 from typica.flows.services import local_services
 from typica.methods.descriptor import PrototypeDescriptor
+from typica.methods.typicality.evidence import Images
+from typica.storage.store import models
 from typica.storage.store.root import Store
 
 pytestmark = pytest.mark.usefixtures("services")
@@ -24,7 +29,7 @@ def described(folder, store="out", workers=None, **splits):
 def assert_equals_serial(commit):
     train, val = commit.splits["train"], commit.splits["val"]
     labels = train.read("label").tolist()
-    serial = PrototypeDescriptor().fit(train.read("features"), labels, train.keys())
+    serial = PrototypeDescriptor().fit(train.read("features"), labels)
     for name, values in vars(serial.prototypes_).items():
         np.testing.assert_allclose(commit.model.read(name), values, rtol=1e-4, atol=1e-5)
     new = serial.describe(val.read("features"), val.read("label").tolist())
@@ -58,6 +63,32 @@ def test_any_number_of_workers_equals_the_serial_estimator(tmp_path, monkeypatch
     assert_equals_serial(two)
     for column in ["predicted", "typicality", "suspicion", "signature", "nearest"]:
         np.testing.assert_array_equal(*(c.splits["train"].read(column) for c in (one, two)))
+
+
+def test_a_run_on_a_file_of_features_equals_the_estimator_on_its_arrays(tmp_path):
+    features, truth = blobs(300, classes=12, spread=2)
+    features, labels = features.astype(np.float64) / 3, mislabel(truth, 0.1)
+    features[[12, 24]], labels[[0, 12, 24]] = features[0], [2, 10, 2]
+    features[[14, 26]], labels[[14, 26]] = features[2], labels[2]
+    train = described(tmp_path, train={"features": features, "labels": labels}).splits["train"]
+    rows = train.read("path").astype(int)
+    expected = PrototypeDescriptor().fit(features, labels).scores_.iloc[rows]
+    for column in "predicted", "suggested_label", "review":
+        np.testing.assert_array_equal(train.read(column).astype(int), expected[column])
+    for column in "semantic_value", "distance", "typicality", "suspicion", "nearest_similarity":
+        np.testing.assert_allclose(train.read(column), expected[column], rtol=1e-4, atol=1e-4)
+
+
+def test_an_older_store_scores_new_images_as_it_did(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/storage/store/formats/1.tar.xz", tmp_path, filter="data")
+    commit = Store.open(str(tmp_path / "store")).latest()
+    assert commit.model.has("matcher_weights")
+    assert not commit.model.has("typicality_weights")
+    val = commit.splits["val"]
+    labels, neighbours = models.read_labels(commit, val), models.read_neighbours(val, slice(None))
+    found = models.read_model(commit).score(Images(val.read("features"), labels, neighbours))
+    for column in "fit", "typicality", "suspicion":
+        np.testing.assert_allclose(found[column], val.read(column), rtol=1e-3, atol=1e-4)
 
 
 def test_wide_features_equal_the_serial_estimator(tmp_path):

@@ -174,11 +174,11 @@ def test_a_run_on_spoilt_features_equals_the_estimator(tmp_path):
     features = FAULTS["several"](clean)
     np.savez(tmp_path / "train.npz", features=features, labels=labels)
     api.run(tmp_path / "train.npz", store := tmp_path / "out")
-    table, train = api.open_table(store), Store.open(str(store)).latest().splits["train"]
+    table = api.open_table(store)
     rows = table["path"].astype(int).to_numpy()
     np.testing.assert_array_equal(api.open_dataset(store)["features"], features[rows])
     assert np.mean(table["predicted"].astype(int) == truth[rows]) > 0.95
-    serial = PrototypeDescriptor().fit(features[rows], labels[rows], train.keys()).scores_
+    serial = PrototypeDescriptor().fit(features[rows], labels[rows]).scores_
     for column in "semantic_value", "distance", "typicality", "suspicion":
         np.testing.assert_allclose(table[column], serial[column], rtol=1e-3, atol=0.05)
     (match,) = api.similar(store, table["path"][10], count=1).matches

@@ -62,6 +62,7 @@ def test_bins_and_sizes_are_the_papers():
     assert [signature_length(width) for width in sizes] == [256, 128, 128, 32]
 
 
+@pytest.mark.slow
 @cases
 def test_halves_sum_to_the_semantic_value_and_the_distance(width, seed):
     """Properties 1 and 2."""
