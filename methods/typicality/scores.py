@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from ..neighbours import Neighbours
 from ..scaling import SHORT, Scaling
@@ -157,6 +156,8 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
     scores = np.einsum("k,knc->nc", scorer.evidence_weights, evidence.kinds)
     own = own_class(images.labels, evidence.predicted)
     lead, _ = _against_rivals(scores, own)
+    # This is scipy's `expit(-lead)`, whose import would add 0.2 s to every query.
+    suspicion = np.exp(-np.logaddexp(0, lead))
     # The more rivals there are, the more often one wins by luck.
     review_odds = max(REVIEW_ODDS, scores.shape[1] / 2)
     steady = steady_evidence(scorer.classifiers, images, evidence)
@@ -165,7 +166,7 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
     return Assessment(
         predicted=evidence.predicted,
         suggested=np.where(evidence.checkable & (lead < 0), scores.argmax(axis=1), own),
-        suspicion=np.where(evidence.checkable, expit(-lead), 0),
+        suspicion=np.where(evidence.checkable, suspicion, 0),
         review=evidence.checkable & (lead < -np.log(review_odds)),
         raw_typicality=_blend(signals, scorer.blend),
     )
@@ -201,6 +202,7 @@ def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
     weights finite where the classes are separable or the rows are few.
     """
     from scipy.optimize import minimize
+    from scipy.special import expit, softmax
 
     kinds, count, classes = evidence.shape
     rows, prior = np.arange(count), np.r_[np.ones(kinds), -3]

@@ -7,9 +7,9 @@ typicality and the neighbour index. Its `zeroshot` group holds the zero-shot mod
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from ...errors import TypicaError
 from ...methods.neighbours import Index, Neighbours, ReadVectors
@@ -20,13 +20,14 @@ from ...methods.typicality.leave_one_out import LeaveOneOut
 from ...methods.typicality.model import Model
 from ...methods.typicality.prototypes import Prototypes
 from ...methods.typicality.scores import Blend, Reference, Scorer
-from ...methods.zeroshot.calibration import Calibration
-from ...methods.zeroshot.embedding import Embedding
-from ...methods.zeroshot.hierarchy import Taxonomy
-from ...methods.zeroshot.model import ZeroShotModel
-from ...methods.zeroshot.settings import ZeroShotSettings
 from .arrays import Group, Rows
 from .commits import TRAIN, Commit, Split
+
+# The zero-shot methods need scipy, which is slow to import, so only their readers import them.
+if TYPE_CHECKING:
+    from scipy import sparse
+
+    from ...methods.zeroshot.model import ZeroShotModel
 
 BY_CLASS = ("class", "feature")
 VECTORS = "index_vectors"
@@ -231,7 +232,7 @@ def read_neighbours(split: Split, rows: Rows) -> Neighbours:
     return Neighbours(split.read("neighbours", rows), split.read("neighbour_similarity", rows))
 
 
-def write_zeroshot_model(group: Group, model: ZeroShotModel, notes: Sequence[str]) -> None:
+def write_zeroshot_model(group: Group, model: "ZeroShotModel", notes: Sequence[str]) -> None:
     """Store a zero-shot model in a new group, with the `notes` that its fit left for the user."""
     taxonomy, embedding, topic_model = model.taxonomy, model.embedding, model.topic_model
     group.make(
@@ -276,8 +277,14 @@ def zeroshot_group(commit: Commit) -> Group:
     return commit.zeroshot
 
 
-def read_zeroshot_model(group: Group) -> tuple[ZeroShotModel, list[str]]:
+def read_zeroshot_model(group: Group) -> tuple["ZeroShotModel", list[str]]:
     """Read a zero-shot model, and the notes that its fit left for the user."""
+    from ...methods.zeroshot.calibration import Calibration
+    from ...methods.zeroshot.embedding import Embedding
+    from ...methods.zeroshot.hierarchy import Taxonomy
+    from ...methods.zeroshot.model import ZeroShotModel
+    from ...methods.zeroshot.settings import ZeroShotSettings
+
     attrs, read = group.attrs, group.read
     settings, means = ZeroShotSettings.from_record(attrs["settings"]), read("means")
     taxonomy = Taxonomy(tuple(attrs["classes"]), len(means), read("membership"), read("like"))
@@ -294,13 +301,15 @@ def read_zeroshot_model(group: Group) -> tuple[ZeroShotModel, list[str]]:
     return ZeroShotModel(settings, taxonomy, *parts), attrs["notes"]
 
 
-def write_histograms(group: Group, counts: sparse.csr_array, rows: np.ndarray) -> None:
+def write_histograms(group: Group, counts: "sparse.csr_array", rows: np.ndarray) -> None:
     """Store bag-of-words counts in CSR form, with the row of `train` that each belongs to."""
     group.make({"shape": counts.shape}).put("row", rows, ["image"])
     for name, dims in _CSR.items():
         group.put(name, getattr(counts, name), dims)
 
 
-def read_histograms(group: Group) -> sparse.csr_array:
+def read_histograms(group: Group) -> "sparse.csr_array":
     """Read the counts that `write_histograms` stored, (image, word)."""
+    from scipy import sparse
+
     return sparse.csr_array(tuple(map(group.read, _CSR)), tuple(group.attrs["shape"]))

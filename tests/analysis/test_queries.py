@@ -74,12 +74,15 @@ def test_similar_ranks_by_cosine_and_leaves_out_the_stored_image_itself(finished
     assert same.path == "cross/3.png"
 
 
-def test_queries_import_nothing_heavy(finished):
+@pytest.mark.parametrize("stored", [False, True])
+def test_queries_import_nothing_heavy(finished, stored):
     program = (
         "import sys; from typica import api; "
         "api.score(*sys.argv[1:]); api.similar(*sys.argv[1:]); print(*sys.modules)"
     )
-    image = finished / "photos/val/cross/1000.png"
+    image = "cross/1000.png" if stored else finished / "photos/val/cross/1000.png"
     command = [sys.executable, "-c", program, finished / "out", image]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert not {"prefect", "dask", "distributed", "torch", "sklearn", "pandas"} & set(modules)
+    if stored:  # A new image goes through this store's model, GIST, which needs scipy.
+        assert "scipy" not in modules
