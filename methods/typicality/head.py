@@ -74,8 +74,18 @@ def principal_basis(sample: np.ndarray) -> np.ndarray:
     centred = sample - sample.mean(axis=0)
     if len(centred) <= MAX_DIRECTIONS:
         return np.linalg.qr(centred.T).Q
-    # One step of subspace iteration, started from the first rows.
-    return np.linalg.qr(centred.T @ np.linalg.qr(centred @ centred[:MAX_DIRECTIONS].T).Q).Q
+    # It is slow to import, and neither queries nor workers come here.
+    from sklearn.utils.extmath import randomized_svd
+
+    _, _, directions = randomized_svd(
+        centred,
+        MAX_DIRECTIONS,
+        n_oversamples=0,
+        n_iter=1,  # pyright: ignore[reportArgumentType]
+        power_iteration_normalizer="LU",
+        random_state=0,
+    )
+    return directions.T
 
 
 @dataclass(frozen=True)
