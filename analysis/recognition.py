@@ -319,7 +319,7 @@ def caveats(identity: Identity, settings: ZeroShotSettings, split: str) -> list[
         notes.append("Each fit left out a fifth of train's images, to be tested on.")
     if settings.unlabelled:
         notes.append(f"Transductive: the model learnt from the images of {settings.unlabelled}.")
-    if identity.library not in ("phog", "gist"):
+    if identity.family.may_be_trained:
         notes.append("Whatever made the features may have been trained on the unseen classes.")
     return notes
 

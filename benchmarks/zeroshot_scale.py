@@ -22,13 +22,14 @@ from typica.flows.services import local_services
 from typica.phrases import markdown_table
 from typica.storage.store.commits import Commit, Split, chunk_rows_for
 from typica.storage.store.root import Store
+from typica.storage.store.schema import COLUMNS
 from typica.vision.models.identity import PRECOMPUTED, Identity
 
 CLASSES, GROUPS = 1_000, 100
 
 
 def write_store(url, rows, width):
-    """Only the columns that a zero-shot fit reads, so that no other stage is timed."""
+    """Only the columns that a zero-shot fit reads have values, so no other stage is timed."""
     store = Store.claim(url, Identity(PRECOMPUTED, PRECOMPUTED, width), {})
     rng = np.random.default_rng(0)
     names = np.array([f"c{n:04}" for n in range(CLASSES)])
@@ -37,13 +38,18 @@ def write_store(url, rows, width):
     centres = (centres + rng.normal(size=centres.shape)).astype("f4")
     run, bounds = store.new_run(), tuple(np.searchsorted(labels, range(CLASSES + 1)).tolist())
     split = Split("train", run.child("train").make(), rows, width, bounds, chunk_rows_for(width))
-    split.add("features", "f4", feature=width)
+    split.declare("features")
+    for blank in (COLUMNS[name] for name in COLUMNS.keys() - {"features", "label", "digest"}):
+        split.group.put(blank.name, np.zeros(blank.shape(rows, width), blank.dtype), blank.dims)
     for block in split.blocks():
         noise = rng.standard_normal((block.stop - block.start, width), "f4")
         split.group.write("features", block.start, centres[labels[block]] + 2 * noise)
     split.group.put("label", names[labels], ["image"])
     split.group.put("digest", rng.integers(256, size=(rows, 16), dtype="u1"), ["image", "byte"])
-    store.commit(Commit(store.url, tuple(names.tolist()), {"train": split}, run.child("model")))
+    store.commit(
+        Commit(store.url, tuple(names.tolist()), {"train": split}, run.child("model").make()),
+        after=None,
+    )
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from typica.report.recognition import section
 from typica.storage.store.commits import Commit, Split
 from typica.storage.store.models import read_zeroshot_model
 from typica.storage.store.root import Store
+from typica.storage.store.schema import COLUMNS
 from typica.storage.store.selection import select
 from typica.vision.models.identity import PRECOMPUTED, Identity
 
@@ -34,7 +35,7 @@ TRAIN, TEST = families(SEEN, 20, seed=1), families(CLASSES, 10, seed=2)
 
 
 def make_store(url, library=PRECOMPUTED, **splits):
-    """The columns that zero-shot reads, in chunks so small that every stage has several tasks."""
+    """A store that was never scored, in chunks so small that every stage has several tasks."""
     store = Store.claim(str(url), Identity(library, library, 48), {})
     run, classes, made = store.new_run(), sorted(set(splits["train"][1].tolist())), {}
     for name, (features, labels) in splits.items():
@@ -42,9 +43,11 @@ def make_store(url, library=PRECOMPUTED, **splits):
         digests = np.array([list(hashlib.md5(row.tobytes()).digest()) for row in features], "u1")
         paths = np.array([f"={number}.png" for number in range(len(labels))])
         columns = {"features": features, "label": labels, "digest": digests, "path": paths}
+        for blank in (entry for entry in COLUMNS.values() if entry.name not in columns):
+            columns[blank.name] = np.zeros(blank.shape(len(labels), 48), blank.dtype)
         group = run.child(name).make()
         for column, values in columns.items():
-            group.put(column, values[order], ["image", column][: values.ndim], 16)
+            group.put(column, values[order], COLUMNS[column].dims, 16)
         made[name] = Split(name, group, len(labels), 48, (0,) * (len(classes) + 1), 16)
     store.commit(Commit(store.url, tuple(classes), made, run.child("model").make()), after=None)
     return store
