@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo quick test lint clean
+.PHONY: demo quick test lint docs clean
 
 demo: .venv/installed
 	.venv/bin/typica demo
@@ -15,6 +15,9 @@ lint: .venv/installed-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/pyright
+
+docs: .venv/installed
+	.venv/bin/python docs/generate.py
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 from ..errors import Failure, TypicaError
-from ..flows.options import Location
 from ..methods.neighbours import Neighbours, search
 from ..methods.typicality.evidence import Images
 from ..methods.typicality.prototypes import Prototypes
@@ -24,10 +23,9 @@ from ..storage.store.records import read_bytes
 from ..storage.store.root import Store
 from ..storage.urls import resolve
 from ..vision.extractor import Extracted
-from ..vision.models.identity import PRECOMPUTED
 
 #: A location, a file's bytes, or pixels.
-Image = Location | bytes | np.ndarray
+Image = str | os.PathLike[str] | bytes | np.ndarray
 
 #: One query can afford to search far more cells than each image of a run does.
 PROBES = 32
@@ -120,7 +118,7 @@ def locate_all(
 def _extract(store: Store, images: Sequence[Image]) -> Extracted:
     if not images:
         return Extracted.nothing(store.identity.width)
-    if store.identity.library == PRECOMPUTED:
+    if not store.identity.family.reads_images:
         raise TypicaError(
             f"{store.url} was made from precomputed features, so it has no model for new images: "
             "add their features with `typica run FILE.npz --split NAME`."
@@ -287,7 +285,7 @@ def nearest_matches(commit: Commit, image: Located, count: int) -> list[Match]:
     return _matches(train, found, count, image.stored)
 
 
-def _signature_matches(commit: Commit, image: Located, count: int) -> list[Match]:
+def signature_matches(commit: Commit, image: Located, count: int) -> list[Match]:
     """Find matches as `nearest_matches` does, but by signature. It reads every signature."""
     train = commit.splits[TRAIN]
     (score,) = scores_of(commit, [image])

@@ -322,7 +322,3 @@ def caveats(identity: Identity, settings: ZeroShotSettings, split: str) -> list[
     if identity.family.may_be_trained:
         notes.append("Whatever made the features may have been trained on the unseen classes.")
     return notes
-
-
-Result = TrialSummary
-_predict, _columns = predict, prediction_columns

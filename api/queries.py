@@ -12,12 +12,12 @@ from ..analysis.lookup import (
     Match,
     Score,
     Term,
-    _signature_matches,
     largest_terms,
     locate,
     locate_all,
     nearest_matches,
     scores_of,
+    signature_matches,
 )
 from ..errors import Failure, TypicaError
 from ..flows.parameters import Location
@@ -137,7 +137,7 @@ def similar(
     opened = Store.open(os.fspath(store))
     commit = opened.latest()
     located = locate(opened, commit, image)
-    find = nearest_matches if by == "features" else _signature_matches
+    find = nearest_matches if by == "features" else signature_matches
     return Similar(located.name, find(commit, located, count))
 
 

@@ -8,7 +8,7 @@ from ..analysis.changes import Changes, changes_between
 from ..analysis.duplicates import as_rows, find_duplicates
 from ..errors import TypicaError
 from ..flows.parameters import Location
-from ..storage.export import COLUMNS, as_table, export_split, write_csv
+from ..storage.export import export_split, read_table, write_csv
 from ..storage.files import replacing, require_not_input, require_suffix
 from ..storage.store.commits import TRAIN
 from ..storage.store.root import Store
@@ -257,7 +257,7 @@ def open_table(store: Location, split: str = TRAIN) -> "pd.DataFrame":
     12
     """
     chosen = Store.open(os.fspath(store)).latest().split(split)
-    return as_table({name: chosen.read(name) for name in COLUMNS}).to_pandas()
+    return read_table(chosen)
 
 
 @dataclass(frozen=True)

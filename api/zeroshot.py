@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..analysis.lookup import Image, locate_all
-from ..analysis.recognition import Evaluation, Fitted, Prediction, _columns, _predict
+from ..analysis.recognition import Evaluation, Fitted, Prediction, predict, prediction_columns
 from ..errors import Failure, TypicaError
 from ..flows.options import EvaluationOptions, FitOptions
 from ..flows.parameters import Location, takes
@@ -127,13 +127,13 @@ def zeroshot_predict(
         found, failures = locate_all(opened, commit, images)
         features = np.concatenate([image.features for image in found])
         blocks, rows = [([image.name for image in found], features)], len(found)
-    predicted = (list(_predict(model, *block)) for block in blocks)
+    predicted = (list(predict(model, *block)) for block in blocks)
     if not output:
         return Predictions([each for block in predicted for each in block], failures, rows, None)
     output = os.fspath(output)
     require_suffix(output, ".csv")
     require_not_input(output, commit)
-    write_csv(output, map(_columns, predicted))
+    write_csv(output, map(prediction_columns, predicted))
     return Predictions([], failures, rows, output)
 
 

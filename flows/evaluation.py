@@ -5,7 +5,7 @@ from dataclasses import replace
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 
-from ..analysis.recognition import Evaluation, Result, Trial, caveats, images_to_test
+from ..analysis.recognition import Evaluation, Trial, TrialSummary, caveats, images_to_test
 from ..errors import TypicaError
 from ..methods.zeroshot.metrics import Measurement
 from ..methods.zeroshot.model import ZeroShotModel
@@ -40,7 +40,7 @@ def evaluate(options: EvaluationOptions) -> Evaluation:
                 from ..report.recognition import write_pictures
 
                 files = write_pictures(options.pictures, *tested)
-    results = [Result.of(q, its_trials) for q, its_trials in trials.items()]
+    results = [TrialSummary.of(q, its_trials) for q, its_trials in trials.items()]
     notes += caveats(plan.store.identity, plan.settings, plan.split.name)
     transductive = bool(plan.settings.unlabelled)
     evaluation = Evaluation(
@@ -82,7 +82,7 @@ def _test_held_out(
     labelled, _ = select(commit.splits[TRAIN], taxonomy)
     tested = labelled.labels >= taxonomy.seen
     if plan.split.name == TRAIN:
-        tested |= labelled.fifth()
+        tested |= labelled.holdout_mask()
         images = labelled[tested]
     else:
         images = _require_some(images_to_test(plan.split, taxonomy, found))

@@ -7,6 +7,7 @@ box in the flow's form and, if it is `remembered`, a setting that the store keep
 from dataclasses import KW_ONLY
 
 from ..methods.zeroshot import Codebook, Method
+from ..vision.models.families import model_choices
 from ..vision.models.identity import Device, Precision
 from .parameters import (
     Location,
@@ -36,8 +37,7 @@ class RunOptions(Options):
     )
     _: KW_ONLY
     model: str | None = option(
-        "A timm name, a torchvision architecture, lenet, phog or gist. The default is the store's "
-        "own model, or DINOv2-small for a new store.",
+        f"The model: {model_choices()}. The default is the store's own, or else DINOv2-small.",
         default=None,
         metavar="NAME",
     )

@@ -11,7 +11,7 @@ from .parameters import takes
 from .runtime.cluster import connect
 from .runtime.progress import publish_lines
 from .stages.prepare import prepare_fit
-from .stages.zeroshot import _fit_commit
+from .stages.zeroshot import fit_commit
 
 
 @flow(name="zeroshot-fit", flow_run_name="zeroshot fit {store}", persist_result=False)
@@ -29,7 +29,7 @@ def fit(options: FitOptions) -> Fitted:
         assert settings.zeroshot
         with opened.building_on(commit), opened.running() as run:
             target = run.child("zeroshot")
-            fitted = Fitted.of(*_fit_commit(commit, settings.zeroshot, target))
+            fitted = Fitted.of(*fit_commit(commit, settings.zeroshot, target))
             draft = replace(commit, zeroshot=target, settings=settings.to_record())
             opened.commit(draft, after=commit)
         return fitted

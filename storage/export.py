@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 #: A block of a table: one array or list for each column, all of one length.
 Columns = Mapping[str, Any]
 
-COLUMNS = table_columns()
 
 # The attribute by which a Zarr export is known as one, and so may be replaced.
 _MARK = "typica_export"

@@ -1,6 +1,5 @@
 """One extraction job: read some images, and pack the features of those not yet in the store."""
 
-import hashlib
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ..errors import Failure
+from ..methods.keys import DIGEST_BYTES, digest_of
 from ..storage.sources.reading import read_items
 from ..storage.store.arrays import Group
 from ..storage.store.commits import Part
 from ..storage.store.extractors import Hardware, extractor_of
-from ..storage.store.packs import DIGEST_BYTES
 from ..storage.store.root import Store
 from ..vision.extractor import Content, Extracted
-from ..vision.models.identity import PRECOMPUTED
 
 
 @dataclass(frozen=True)
@@ -59,13 +57,6 @@ class Packed:
     positions: np.ndarray
     engine: str = ""
     note: str = ""
-
-
-def digest_of(content: Content) -> bytes:
-    """The 16 bytes by which the store knows a file's content or an array's row."""
-    if isinstance(content, np.ndarray):
-        content = f"{content.dtype}{content.shape}".encode() + content.tobytes()
-    return hashlib.sha256(content).digest()[:DIGEST_BYTES]
 
 
 def extract_job(job: Job, store: Store, known: Group | None, hardware: Hardware) -> Packed:
@@ -124,7 +115,7 @@ def _features(
     """Also returns the engine's name and its note. A job with nothing new loads no model."""
     if (first := next(contents, None)) is None:
         return Extracted.nothing(store.identity.width), "", ""
-    if store.identity.library == PRECOMPUTED:
+    if not store.identity.family.reads_images:
         features = np.array([first, *contents], np.float32)
         return Extracted([""] * len(features), features, []), "", ""
     extractor = extractor_of(store, hardware)

@@ -25,7 +25,7 @@ from ...storage.store.extractors import Hardware
 from ...storage.store.root import Store
 from ...tasks.extraction import Job, Packed, extract_job
 from ...tasks.training import sample
-from ...vision.models.identity import PRECOMPUTED, Identity
+from ...vision.models.identity import Identity
 from ..runtime.cluster import connection
 from ..runtime.fanout import Window, cluster, submit_visibly
 from ..runtime.progress import progress_bar, stage
@@ -60,12 +60,11 @@ def job_sizes(identity: Identity, images: int, threads: int, gpu: bool) -> tuple
     least, most : int
         The fewest images that repay a task's overhead, and the most that a killed task may cost.
     """
-    if identity.library == PRECOMPUTED:
+    if not identity.family.reads_images:
         most = max(_PACK_BYTES // (4 * identity.width), 1)
         return most, most
-    slow = identity.library in ("timm", "torchvision") and not gpu
-    least, most = (8, 512) if slow else (256, 4096)
-    rate = 20 if slow else 1000 if gpu else 200  # Roughly, the images a second of one thread.
+    rate = 1000 if gpu else identity.family.cpu_rate  # Roughly, the images a second of one thread.
+    least, most = (8, 512) if rate < 100 else (256, 4096)
     # Several jobs for each thread keep all of them busy until the end.
     share = images // max(threads, 1)
     least, most = np.clip([share // 12, share // 4], [least, 2 * least], [most // 2, most]).tolist()

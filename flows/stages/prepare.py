@@ -123,7 +123,7 @@ def _is_local(options: RunOptions) -> bool:
 
 def _worth_resuming(store: Store, listing: Listing, model: tuple[Any, ...]) -> bool:
     """Whether a refused first run left features to reuse. What it learnt is never kept."""
-    learnt = store.identity.library == "lenet" or store.identity.fidelity == "int8"
+    learnt = store.identity.family.learns_from_labels or store.identity.fidelity == "int8"
     if store.packs.names() and not learnt:
         with suppress(TypicaError):
             choose_model(store, listing, *model)
@@ -222,10 +222,10 @@ def prepare_evaluation(options: EvaluationOptions) -> EvaluationPlan:
     if not held_out:
         return EvaluationPlan(store, commit, _with_hierarchy(commit, None)[1], split, [])
 
-    if store.identity.library == "lenet":
+    if store.identity.family.learns_from_labels:
         raise TypicaError(
-            f"The LeNet of {store.url} was trained on every class, so none can be held out: "
-            "make a store with another --model."
+            f"The {store.identity.family.title} of {store.url} was trained on every class, "
+            "so none can be held out: make a store with another --model."
         )
     seeds, first = 5 if options.seeds is None else options.seeds, options.first_seed
     if min(*held_out, first, seeds - 1) < 0 or seeds * len(held_out) > MAX_TRIALS:

@@ -21,7 +21,6 @@ from ...storage.store import models
 from ...storage.store.commits import PART_BYTES, TRAIN, Commit, Part, parts
 from ...storage.store.root import Store
 from ...tasks import scoring as tasks
-from ...vision.models.identity import PRECOMPUTED
 from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
 
@@ -71,7 +70,7 @@ def _training_set(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None) ->
 def _choose_head(commit: Commit, train: TrainingSet) -> tuple[Classifiers, Head, np.ndarray]:
     """The classifiers, the head in the features' own units, and a sample of scaled features."""
     # A model's columns share their units, and its cosines are what tells copies of an image.
-    precomputed = Store.open(commit.store).identity.library == PRECOMPUTED
+    precomputed = not Store.open(commit.store).identity.family.shares_units
     scaling, sample = train.draw_sample(columns=precomputed)
     models.write_scaling(commit.model, scaling)
 

@@ -79,7 +79,7 @@ def plan_run(store: Store, diff: Diff, found: Preparation, options: RunOptions) 
     settings = _updated(before, diff, found.hierarchy, options)
 
     classes = diff.classes(diff.table)
-    if not found.store and store.identity.weights != "untrained":
+    if not found.store and not store.identity.needs_training:
         pretrained_head(store, classes, settings.head)
     known = before.zeroshot.hierarchy if before.zeroshot else None
     is_new, zeroshot = found.hierarchy not in (None, known), settings.zeroshot
@@ -95,6 +95,7 @@ def plan_run(store: Store, diff: Diff, found: Preparation, options: RunOptions) 
     changed = settings != before
     if previous:
         dropped = options.drop_split or []
+        changed |= previous.lacks_columns
         changed |= bool(zeroshot) != bool(previous.zeroshot)
         changed |= any(name in previous.splits for name in dropped)
         notes += _split_notes(diff, previous, dropped)

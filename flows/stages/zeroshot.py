@@ -176,6 +176,3 @@ def _means(training: Selection, sums: Sequence[np.ndarray]) -> np.ndarray:
     for part, part_sums in zip(training.parts(), sums, strict=True):
         totals[part.labels[0] : part.labels[-1] + 1] += part_sums
     return (totals / sizes[:, None]).astype(np.float32)
-
-
-_fit_commit = fit_commit

@@ -6,9 +6,9 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ...errors import TypicaError
+from ...methods.keys import digest_keys
 from . import upgrade
 from .arrays import ALL, CHUNK_BYTES, Group, Rows
 from .schema import COLUMNS, COMMIT_FIELDS, SPLIT_FIELDS
@@ -95,7 +95,7 @@ class Split:
 
     def keys(self, rows: Rows = ALL) -> np.ndarray:
         """A uint64 for each image's content, from which folds and samples derive."""
-        return np.ascontiguousarray(self.read("digest", rows)[:, :8]).view("<u8")[:, 0]
+        return digest_keys(self.read("digest", rows))
 
     def declare(self, column: str) -> None:
         """Make the empty array of one of `schema.COLUMNS`, for tasks to fill."""
@@ -108,11 +108,6 @@ class Split:
         for column in COLUMNS.values():
             if not column.gathered:
                 self.declare(column.name)
-
-    def add(self, column: str, dtype: DTypeLike, **more_dims: int) -> None:
-        """Declare a column for tasks to fill, as in `add("signature", "f4", bin=256)`."""
-        shape = (self.rows, *more_dims.values())
-        self.group.create(column, shape, dtype, ("image", *more_dims), self.chunk_rows)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import DamagedStoreError
+from ...methods.keys import DIGEST_BYTES
 from .arrays import Group
 from .records import (
     REPAIR,
@@ -18,7 +19,7 @@ from .records import (
     read_records,
     write_record,
 )
-from .schema import DIGEST_BYTES, PACK_FIELDS
+from .schema import PACK_FIELDS
 
 # Small chunks, because a split takes a few rows from each of many packs.
 _CHUNK_BYTES = 1 << 19

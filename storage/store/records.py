@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...errors import DamagedStoreError, TypicaError
-from ..files import PARTIAL as PARTIAL
 from ..files import drafting
 from ..urls import is_local, resolve
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...errors import DamagedStoreError, RefusedError, SupersededError, TypicaError
 from ...vision.models.identity import Identity
+from ..files import PARTIAL
 from ..urls import absolute, is_local, require_store_support, resolve
 from . import upgrade
 from .arrays import Group
@@ -21,7 +22,6 @@ from .commits import Commit, Split
 from .health import require_whole
 from .packs import Packs
 from .records import (
-    PARTIAL,
     REPAIR,
     list_names,
     live_records,

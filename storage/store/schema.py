@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...methods.keys import DIGEST_BYTES
 from ...methods.neighbours import NEIGHBOURS
 from ...methods.typicality.signature import signature_length
 from ...phrases import markdown_table
 
 FORMAT = 1
-DIGEST_BYTES = 16
 
 # A record has exactly the fields that are listed here, in this order, whatever fields the class
 # that holds it in memory may have.

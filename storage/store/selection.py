@@ -72,8 +72,6 @@ class Selection:
         order, rank = self._ranked()
         return (rank % 5 == 1)[np.argsort(order)]
 
-    fifth = holdout_mask
-
     def _ranked(self) -> tuple[np.ndarray, np.ndarray]:
         """The images' order by class and content, and each one's rank in its class."""
         order = np.lexsort((self.split.keys()[self.rows], self.labels))

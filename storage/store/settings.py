@@ -7,9 +7,7 @@ from typing import Any
 from ...methods.zeroshot.hierarchy import Hierarchy
 from ...methods.zeroshot.settings import ZeroShotSettings
 from .commits import Commit
-
-#: Stands for a hierarchy's file in a store that recorded only the file's content.
-SOME_FILE = "a file"
+from .upgrade import settings_record
 
 
 @dataclass(frozen=True)
@@ -51,17 +49,11 @@ class Settings:
     @classmethod
     def of(cls, commit: Commit | None) -> "Settings":
         """The settings that a commit holds, or the defaults if there is no commit."""
-        record = commit.settings if commit else {}
+        record = settings_record(commit) if commit else {}
         own = {f.name: record[f.name] for f in fields(cls) if f.name in record}
-        options = {name: record[name] for name in record.keys() - own.keys() - {"source"}}
-        stored = cls(**own, options=options)
-        if record.get("zeroshot"):
-            return replace(stored, zeroshot=ZeroShotSettings.from_record(record["zeroshot"]))
-        if commit and commit.zeroshot:  # typica 0.1 kept these with the model alone.
-            zeroshot = ZeroShotSettings.from_record(commit.zeroshot.attrs["settings"])
-            from_tree = zeroshot.hierarchy == Hierarchy(stored.tree or {})
-            return replace(stored, zeroshot=zeroshot, hierarchy=None if from_tree else SOME_FILE)
-        return stored
+        if own.get("zeroshot"):
+            own["zeroshot"] = ZeroShotSettings.from_record(own["zeroshot"])
+        return cls(**own, options={name: record[name] for name in record if name not in own})
 
     def to_record(self) -> dict[str, Any]:
         """The settings as a commit's record holds them."""

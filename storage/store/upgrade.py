@@ -82,7 +82,8 @@ def settings_record(commit: "Commit") -> dict[str, Any]:
     """Return a commit's settings in their current form.
 
     typica 0.1 kept the zero-shot settings only in the attributes of the zero-shot model, and did
-    not record where the hierarchy had come from.
+    not record where the hierarchy had come from. It also kept the last run's source, which each
+    split has anyway.
 
     Parameters
     ----------
@@ -99,7 +100,7 @@ def settings_record(commit: "Commit") -> dict[str, Any]:
     DamagedStoreError
         If the model's attributes are needed, and cannot be read.
     """
-    record = commit.settings
+    record = {name: value for name, value in commit.settings.items() if name != "source"}
     if record.get("zeroshot") or not commit.zeroshot:
         return record
     zeroshot = commit.zeroshot.attrs["settings"]

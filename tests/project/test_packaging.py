@@ -10,6 +10,9 @@ import pytest
 from checkout import LAYERS, ROOT
 
 
+pytestmark = pytest.mark.slow
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     """Built from the sdist, as an index would serve it."""
