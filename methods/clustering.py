@@ -13,7 +13,22 @@ from .scaling import fit_scaling
 
 @dataclass(frozen=True)
 class Agreement:
-    """Five measures of how far a clustering agrees with the labels. 1 is perfect."""
+    """Five measures of how far a clustering agrees with the labels. For each, 1 is perfect.
+
+    Attributes
+    ----------
+    homogeneity : float
+        How far each cluster holds only one class.
+    completeness : float
+        How far each class lies in only one cluster.
+    v_measure : float
+        The harmonic mean of those two.
+    adjusted_rand : float
+        The share of pairs of images on which the two agree, corrected so that chance is 0.
+    adjusted_mutual_information : float
+        The information that the clusters give about the labels, corrected so that chance is 0.
+    """
+
 
     homogeneity: float
     completeness: float
