@@ -4,6 +4,7 @@ import json
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -56,10 +57,10 @@ def export_split(split: Split, url: str) -> tuple[str, ...]:
     """
     match PurePosixPath(url).suffix.lower():
         case ".csv":
-            write_csv(url, _tables(split))
+            write_csv(url, _table_blocks(split))
             return table_columns()
         case ".parquet":
-            write_parquet(url, _tables(split))
+            _write_parquet(split, url)
             return table_columns()
         case ".npz":
             _write_npz(split, url)
@@ -72,7 +73,7 @@ def export_split(split: Split, url: str) -> tuple[str, ...]:
 
 def read_table(split: Split) -> "pd.DataFrame":
     """Return the columns that a CSV export of `split` would hold, with a row for each image."""
-    return as_table({name: split.read(name) for name in table_columns()}).to_pandas()
+    return _as_arrow({name: split.read(name) for name in table_columns()}).to_pandas()
 
 
 def write_csv(url: str, blocks: Iterable[Columns]) -> None:
@@ -91,26 +92,14 @@ def write_csv(url: str, blocks: Iterable[Columns]) -> None:
 
     with replacing(url) as file:
         for number, block in enumerate(blocks):
-            table = as_table(block)
+            table = _as_arrow(block)
             for index, column in enumerate(table.columns):
                 if column.type == "string":
-                    table = table.set_column(index, table.field(index), _as_text(column))
+                    table = table.set_column(index, table.field(index), _escape_formulas(column))
             csv.write_csv(table, file, csv.WriteOptions(include_header=number == 0))  # pyright: ignore[reportPrivateImportUsage]
 
 
-def write_parquet(url: str, blocks: Iterable[Columns]) -> None:
-    """Write blocks of rows, at least one, as the row groups of a Parquet file."""
-    from pyarrow import parquet
-
-    tables = map(as_table, blocks)
-    first = next(tables)
-    with replacing(url) as file, parquet.ParquetWriter(file, first.schema) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
-
-
-def as_table(block: Columns) -> Any:
+def _as_arrow(block: Columns) -> Any:
     """Return a block as an Arrow table, with nulls for NaN."""
     import pyarrow as pa
 
@@ -122,7 +111,7 @@ def as_table(block: Columns) -> Any:
     return pa.table({name: convert(values) for name, values in block.items()})
 
 
-def _as_text(column: Any) -> Any:
+def _escape_formulas(column: Any) -> Any:
     import pyarrow.compute
 
     pc: Any = pyarrow.compute  # Its functions are generated on import.
@@ -132,10 +121,20 @@ def _as_text(column: Any) -> Any:
     return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
 
 
-def _tables(split: Split) -> Iterator[Columns]:
+def _table_blocks(split: Split) -> Iterator[Columns]:
     names = table_columns()
     for start in range(0, max(split.rows, 1), _TABLE_ROWS):
         yield {name: split.read(name, slice(start, start + _TABLE_ROWS)) for name in names}
+
+
+def _write_parquet(split: Split, url: str) -> None:
+    from pyarrow import parquet
+
+    tables = map(_as_arrow, _table_blocks(split))
+    first = next(tables)
+    with replacing(url) as file, parquet.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
 def _write_npz(split: Split, url: str) -> None:

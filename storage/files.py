@@ -30,6 +30,9 @@ _BLOCK_BYTES = 2**20
 _ALWAYS_BYTES = 64 * 2**20  # Any compressed input may expand to this much.
 _RATIO = 100
 
+# The packages whose errors, unlike a disk's, need not be OSErrors.
+_CLIENTS = ("botocore", "aiobotocore", "aiohttp", "gcsfs", "ftplib", "paramiko")
+
 # Inside a source, such a file would replace a part of the collection, or become one.
 _READ_FROM_SOURCES = re.compile(r"(?i)(\.png|\.npz|/LOC_val_solution\.csv)$")
 
@@ -129,7 +132,10 @@ def drafting(fs: AbstractFileSystem, path: str) -> Iterator[str]:
         yield draft
     finally:
         with suppress(Exception):  # The error that left the draft behind comes first.
-            _discard(fs, draft)
+            if is_local(fs) and Path(draft).is_dir() and not Path(draft).is_symlink():
+                shutil.rmtree(draft)
+            else:
+                delete(fs, list(fs.find(draft)) if fs.async_impl else [draft])
 
 
 @contextmanager
@@ -159,23 +165,12 @@ def staged(url: str) -> Iterator[tuple[AbstractFileSystem, str]]:
         with drafting(fs, path) as draft:
             yield fs, draft
     except Exception as error:
-        if not _from_file_system(error):
+        from_client = type(error).__module__.startswith(_CLIENTS)
+        if not (from_client or isinstance(error, OSError | EOFError)):
             raise
         raise TypicaError(
             f"Cannot write {url} ({explain(error)}): free some space or write elsewhere."
         ) from error
-
-
-def _from_file_system(error: Exception) -> bool:
-    clients = ("botocore", "aiobotocore", "aiohttp", "gcsfs", "ftplib", "paramiko")
-    return isinstance(error, OSError | EOFError) or type(error).__module__.startswith(clients)
-
-
-def _discard(fs: AbstractFileSystem, path: str) -> None:
-    if is_local(fs) and Path(path).is_dir() and not Path(path).is_symlink():
-        shutil.rmtree(path)
-    else:
-        delete(fs, list(fs.find(path)) if fs.async_impl else [path])
 
 
 @contextmanager

@@ -33,8 +33,12 @@ _HIERARCHY_ALIASES = {
 }
 
 
-def read_table(
-    url: str, columns: Sequence[str], optional: Sequence[str] = (), aliases: Aliases | None = None
+def parse_table(
+    data: bytes,
+    where: str,
+    columns: Sequence[str],
+    optional: Sequence[str] = (),
+    aliases: Aliases | None = None,
 ) -> pd.DataFrame:
     """Read some columns of a table as text.
 
@@ -42,8 +46,10 @@ def read_table(
 
     Parameters
     ----------
-    url : str
-        A CSV, TSV or Parquet file, which may be gzipped.
+    data : bytes
+        The content of a CSV, TSV or Parquet file, such as `read_input` returns.
+    where : str
+        Its name, for messages.
     columns : sequence of str
         The columns that it must have.
     optional : sequence of str, optional
@@ -59,19 +65,8 @@ def read_table(
     Raises
     ------
     TypicaError
-        If the file cannot be read, is malformed or too large, or lacks one of `columns`.
+        If the table is malformed or too large, or lacks one of `columns`.
     """
-    return parse_table(read_input(url), url, columns, optional, aliases)
-
-
-def parse_table(
-    data: bytes,
-    where: str,
-    columns: Sequence[str],
-    optional: Sequence[str] = (),
-    aliases: Aliases | None = None,
-) -> pd.DataFrame:
-    """Do as `read_table` with a table's bytes; `where` names it in messages."""
     names = {name: (name, *(aliases or {}).get(name, ())) for name in (*columns, *optional)}
     parse = _parse_parquet if data.startswith(b"PAR1") else _parse_text
     found = parse(data, where, names, columns)

@@ -49,8 +49,7 @@ def resolve(url: str) -> tuple[AbstractFileSystem, str]:
         If the URL holds a secret, its protocol is unknown or needs a missing package, or its
         server cannot be reached.
     """
-    _refuse_secret(url)
-    protocol = _protocol(url)
+    protocol = _checked_protocol(url)
     if protocol in _LOCAL:
         # Not through url_to_fs, which would read "::" in a folder's name as a chain of protocols.
         local = LocalFileSystem(auto_mkdir=True)
@@ -79,7 +78,7 @@ def _explaining_protocol(url: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        extra = _EXTRAS.get(_protocol(url) or "")
+        extra = _EXTRAS.get(_checked_protocol(url) or "")
         remedy = f"install typica's [{extra}] extra" if extra else str(error)
         raise TypicaError(f"{url} needs a package that is not installed: {remedy}.") from error
     except ValueError as error:
@@ -126,14 +125,12 @@ def absolute(url: str) -> str:
     TypicaError
         If the URL holds a password or token.
     """
-    _refuse_secret(url)
-    return resolve(url)[1] if _protocol(url) in _LOCAL else url.rstrip("/")
+    return resolve(url)[1] if _checked_protocol(url) in _LOCAL else url.rstrip("/")
 
 
 def holds_arrays(url: str) -> bool:
     """Return whether `url` is on a disk or in an object store, without contacting it."""
-    _refuse_secret(url)
-    protocol = _protocol(url)
+    protocol = _checked_protocol(url)
     if protocol is None or protocol in _LOCAL:
         return True
     if protocol in _OWN_CLASSES or "::" in protocol:
@@ -144,8 +141,7 @@ def holds_arrays(url: str) -> bool:
 
 def require_writing_support(url: str) -> None:
     """Refuse an output that is on a web server or inside another file, without contacting it."""
-    _refuse_secret(url)
-    protocol = _protocol(url) or ""
+    protocol = _checked_protocol(url) or ""
     if protocol in (*_WEB, "zip", "tar") or "::" in protocol:
         raise TypicaError(f"{url} can only be read: write to a disk, a bucket, FTP or SFTP.")
 
@@ -250,17 +246,17 @@ def explain(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def _protocol(url: str) -> str | None:
-    """Return a URL's protocol, all of a chain such as `zip::s3`, or None for a local path."""
-    if url.startswith(("/", "file://", "local://")) or "://" not in url:
-        return None
-    links = re.sub(r"://\[[^]]*]", "://", url).split("::")  # An IPv6 address holds "::" too.
-    return "::".join(link.partition("://")[0] for link in links)
+def _checked_protocol(url: str) -> str | None:
+    """Return a URL's protocol, all of a chain such as `zip::s3`, or None for a local path.
 
-
-def _refuse_secret(url: str) -> None:
+    Every URL passes through here first, so this is where one that holds a secret is refused.
+    """
     if _SECRET.search(url):
         raise TypicaError(
             "A URL holds a password or token, which would end up in logs: "
             "give credentials through the environment or fsspec's configuration instead."
         )
+    if url.startswith(("/", "file://", "local://")) or "://" not in url:
+        return None
+    links = re.sub(r"://\[[^]]*]", "://", url).split("::")  # An IPv6 address holds "::" too.
+    return "::".join(link.partition("://")[0] for link in links)

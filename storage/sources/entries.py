@@ -192,23 +192,15 @@ def tabulate(entries: Iterable[Entry]) -> pa.Table:
     return pa.Table.from_batches(batches, _SCHEMA)
 
 
-def table_of(rows: int, **columns: Any) -> pa.Table:
-    """Build entries from whole columns; a single value stands for every row."""
-    columns = Entry._field_defaults | columns
-    arrays = []
-    for column in _SCHEMA:
-        value = columns[column.name]
-        if isinstance(value, str | bytes | int):
-            arrays.append(pa.repeat(pa.array([value], column.type)[0], rows))
-        else:
-            arrays.append(pa.array(value, column.type))
-    return pa.table(arrays, schema=_SCHEMA)
-
-
 def to_frame(table: pa.Table) -> pd.DataFrame:
     """Return a table of entries as a DataFrame, without a Python object for each row."""
     binary = pa.large_binary()
     return table.to_pandas(types_mapper={binary: pd.ArrowDtype(binary)}.get)
+
+
+def repeated(entry: Entry, rows: int) -> pd.DataFrame:
+    """Return a DataFrame with `entry` in every row, for the caller to set the columns that vary."""
+    return to_frame(tabulate([entry]).take(pa.repeat(0, rows)))
 
 
 def is_loose(files: pd.DataFrame, url: str) -> pd.Series:

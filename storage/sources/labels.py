@@ -13,7 +13,8 @@ import pandas as pd
 
 from ...errors import TypicaError
 from ...phrases import listed
-from ..tables import parse_table, read_table
+from ..files import read_input
+from ..tables import parse_table
 from ..urls import absolute, resolve
 from .entries import IMAGE, Diagnostics, Origin, to_frame
 from .formats import archive_pattern
@@ -136,20 +137,17 @@ def _read(url: str) -> pd.DataFrame:
     """Return `path`, `label` and `split` from a table, or from ImageNet's devkit."""
     fs, path = resolve(url)
     name = posixpath.basename(path)
+    named_like_imagenet = name == _KAGGLE_TABLE or re.search(archive_pattern(), name)
     if name == _GROUND_TRUTH and fs.exists(path):
         url = posixpath.dirname(absolute(url))
-    elif not (fs.exists(path) and _is_imagenet(name, fs.isdir(path))):
-        return read_table(url, ["path", "label"], ["split"], _ALIASES)
+    elif not (fs.exists(path) and (fs.isdir(path) or named_like_imagenet)):
+        return parse_table(read_input(url), url, ["path", "label"], ["split"], _ALIASES)
     found = _imagenet_labels(inventory(absolute(url), (), Diagnostics()))
     if found is None:
         raise TypicaError(
             f"{url} is not ImageNet's devkit: give --labels a CSV, TSV or Parquet file instead."
         )
     return found[1]
-
-
-def _is_imagenet(name: str, is_folder: bool) -> bool:
-    return is_folder or name == _KAGGLE_TABLE or bool(re.search(archive_pattern(), name))
 
 
 def _join(

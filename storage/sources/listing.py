@@ -99,7 +99,7 @@ def list_collection(
     url, diagnostics = absolute(source), Diagnostics()
     try:
         files = inventory(url, exclude, diagnostics, mapper)
-        items = _find_items(files, url, diagnostics, mapper)
+        items = _find_items(files, url, diagnostics)
     except TypicaError:
         raise
     except Exception as error:
@@ -161,9 +161,7 @@ def _listing_error(source: str, error: Exception) -> Exception:
     return error
 
 
-def _find_items(
-    files: pd.DataFrame, url: str, diagnostics: Diagnostics, mapper: Mapper
-) -> pd.DataFrame:
+def _find_items(files: pd.DataFrame, url: str, diagnostics: Diagnostics) -> pd.DataFrame:
     """Return the image files and a data set's rows. Only the rows have a `label` so far."""
     dataset, claimed = _find_dataset(files, url)
     is_image = files["name"].str.contains(IMAGE) & ~claimed & ~_caltech_extras(files["name"], url)
@@ -178,7 +176,7 @@ def _find_items(
         parts.append(layout.place_images(images, dataset is not None, diagnostics))
         splits = set(parts[0]["split"].unique())
     if dataset:
-        source = Source(url, files[claimed], splits, diagnostics, mapper)
+        source = Source(url, files[claimed], splits, diagnostics)
         parts += [rows.assign(path=rows["name"]) for rows in dataset.list_items(source)]
     if not sum(map(len, parts)):
         raise _empty_error(url, diagnostics)

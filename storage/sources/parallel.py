@@ -43,8 +43,5 @@ def side_by_side(
     if not serves_threads(resolve(url)[0]):
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(most)
-    try:
-        yield from pool.map(function, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(most) as pool:
+        yield from pool.map(function, items)  # which cancels the waiting calls if one fails

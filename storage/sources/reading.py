@@ -159,18 +159,16 @@ def _rows(items: pd.DataFrame, step: int = 4096) -> Iterator[tuple[Any, ...]]:
 def _fetch(request: _Request, require_unchanged: Callable[[Origin], None]) -> Iterable[Content]:
     place = request.place
 
-    def read() -> Iterable[Content]:
+    def read(reconnect: bool) -> Iterable[Content]:
+        if reconnect:
+            place.fs = place.origin.locate()[0]
         require_unchanged(place.origin)
         return request.format.read(place, request.items)
 
-    def reconnect_and_read() -> Iterable[Content]:
-        place.fs = place.origin.locate()[0]
-        return read()
-
     # Nearly every read succeeds at once, and tenacity would add half to a small file's time.
     with suppress(Exception):
-        return read()
-    return _with_retries(place.origin, reconnect_and_read)
+        return read(reconnect=False)
+    return _with_retries(place.origin, partial(read, reconnect=True))
 
 
 def _with_retries(origin: Origin, attempt: Callable[[], T]) -> T:

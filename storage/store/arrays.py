@@ -21,7 +21,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from ...errors import DamagedStoreError
 from ..urls import delete, is_local, options_for, resolve
-from .records import REPAIR, write_bytes, writing
+from .records import REPAIR, find_files, write_bytes, writing
 from .schema import fill_value
 
 #: Which rows to read: a slice, or an array of indices.
@@ -114,10 +114,7 @@ class Group:
 
         An empty file, such as a power cut can leave, does not count.
         """
-        fs, path = resolve(self.url)
-        found: Any = fs.find(path, detail=True)
-        whole = (key.removeprefix(f"{path}/") for key, info in found.items() if info["size"])
-        keys = (key.rpartition("/") for key in whole)
+        keys = (key.rpartition("/") for key, info in find_files(self.url).items() if info["size"])
         return Counter(folder for folder, _, name in keys if folder and _KEY.fullmatch(name))
 
     def files_needed(self, name: str) -> int:

@@ -1,13 +1,13 @@
 """The checks of whether a commit is whole, and a store's size. Nothing here writes."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...errors import DamagedStoreError
 from ..urls import resolve
 from .arrays import Group
 from .commits import Commit
-from .records import REPAIR
+from .records import REPAIR, find_files
 from .schema import COLUMNS
 
 if TYPE_CHECKING:
@@ -83,7 +83,5 @@ def require_whole(store: "Store", commit: Commit) -> None:
 
 def stored_bytes(store: "Store") -> int:
     """Return the size of all the store's files."""
-    fs, path = resolve(store.url)
     # `fs.du` would send an object store one more request for each file.
-    found: Any = fs.find(path, detail=True)
-    return sum(info["size"] for info in found.values())
+    return sum(info["size"] for info in find_files(store.url).values())

@@ -84,22 +84,6 @@ class _Item:
         return {path for path in self.sizes if path.endswith(suffixes)}
 
 
-@dataclass(frozen=True)
-class _Runs:
-    """The names of a store's runs, by what is to become of them."""
-
-    listed: set[str]
-    #: No kept commit uses the following. They may be at work, were cut short lately, or are over.
-    running: set[str]
-    stopped: set[str]
-    old: set[str]
-
-    def busy(self, store: Store) -> bool:
-        """Whether a run may be reusing any pack, as one that began after the listing may too."""
-        now = {name.split(".")[0] for name in list_names(f"{store.url}/runs")}
-        return bool(self.running or now - self.listed - {""})
-
-
 def prune_store(store: Store, grace_hours: float) -> Pruned:
     """Delete what neither the last two commits nor an unfinished run needs.
 
@@ -135,18 +119,23 @@ def prune_store(store: Store, grace_hours: float) -> Pruned:
     uncommitted = packs.keys() - used_packs - _packs_of(store, names[KEPT_COMMITS:])
     # A long extraction shows that it is alive by its packs alone.
     extracted_lately = any(packs[pack].recent for pack in uncommitted)
-    states = _classify_runs(runs, kept, extracted_lately)
-    resumable = bool(uncommitted) and (extracted_lately or bool(states.stopped))
+    running, stopped, old_runs = _classify_runs(runs, kept, extracted_lately)
+    resumable = bool(uncommitted) and (extracted_lately or bool(stopped))
+
+    def is_busy() -> bool:
+        """Whether a run may be reusing any pack, as one that began after the listing may too."""
+        now = {name.split(".")[0] for name in list_names(f"{store.url}/runs")}
+        return bool(running or now - runs.keys() - {""})
 
     old_commits = commits.keys() - set(names[:KEPT_COMMITS])
-    if states.running:  # A recent record that is not live may be one that a run is writing.
+    if running:  # A recent record that is not live may be one that a run is writing.
         old_commits -= {name for name, item in commits.items() if item.recent} - set(names)
     freed = _delete(store, [commits[name].sizes for name in old_commits])
-    freed += _delete(store, [runs[name].sizes for name in states.old])
+    freed += _delete(store, [runs[name].sizes for name in old_runs])
     # A stopped run resumes from its packs. Of its own files only the mark matters, for its time.
-    freed += _delete(store, [_unmarked(runs[name]) for name in states.stopped])
+    freed += _delete(store, [_unmarked(runs[name]) for name in stopped])
 
-    busy = states.busy(store)
+    busy = is_busy()
     old_packs = set() if busy else packs.keys() - used_packs
     if resumable:
         old_packs -= uncommitted
@@ -160,24 +149,27 @@ def prune_store(store: Store, grace_hours: float) -> Pruned:
         recent = kept[0].name not in commits or commits[kept[0].name].recent
         shown = kept if recent else kept[:1]
         for pack, rows in _unused_thumbnails(store, used_packs, shown).items():
-            if not states.busy(store):
+            if not is_busy():
                 store.packs.erase_thumbnails(pack, rows)
                 erased += len(rows)
-    return Pruned(len(old_commits), len(states.old), len(old_packs), freed, busy, resumable, erased)
+    return Pruned(len(old_commits), len(old_runs), len(old_packs), freed, busy, resumable, erased)
 
 
-def _classify_runs(runs: dict[str, _Item], kept: list[Commit], extracted_lately: bool) -> _Runs:
+def _classify_runs(
+    runs: dict[str, _Item], kept: list[Commit], extracted_lately: bool
+) -> tuple[set[str], set[str], set[str]]:
+    """Of the runs that no kept commit uses, those that may be at work, stopped lately, or old."""
     used = {group.url.split("/")[-2] for commit in kept for group in commit.groups()}
-    states = _Runs(set(runs), running=set(), stopped=set(), old=set())
+    running, stopped, old_runs = set(), set(), set()
     for name in runs.keys() - used:
         run = runs[name]
         if not run.marks(ENDED, STOPPED, REFUSED) and (run.recent or extracted_lately):
-            states.running.add(name)
+            running.add(name)
         elif run.marks(STOPPED, REFUSED) and run.recent:
-            states.stopped.add(name)
+            stopped.add(name)
         else:
-            states.old.add(name)
-    return states
+            old_runs.add(name)
+    return running, stopped, old_runs
 
 
 def _list_items(folder: str, cutoff: datetime) -> dict[str, _Item]:

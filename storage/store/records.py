@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from ...errors import DamagedStoreError, TypicaError
 from ..files import drafting
-from ..urls import is_local, resolve
+from ..urls import explain, is_local, resolve
 
 #: The remedy at the end of every message about damage.
 REPAIR = "repeat `typica run` with --verify to rebuild what is lost."
@@ -62,35 +62,31 @@ def write_bytes(url: str, data: bytes, *, exclusive: bool = False) -> bool:
         If the place cannot be written to.
     """
     fs, path = resolve(url)
+
+    def publish(create: Callable[[], object], overwrite: Callable[[], object]) -> bool:
+        if exclusive:
+            try:
+                create()
+                return True
+            except OSError:
+                # exFAT has no hard links, and some object stores have no conditional writes.
+                if fs.exists(path):
+                    return False
+        overwrite()
+        return True
+
     with writing(url):
         if not is_local(fs):
             # An object store shows an object only once it is whole.
-            create = partial(fs.pipe_file, path, data, mode="create")
-            return _publish(create, partial(fs.pipe_file, path, data), url, exclusive)
+            upload = partial(fs.pipe_file, path, data)
+            return publish(partial(upload, mode="create"), upload)
         with drafting(fs, path) as name:
             draft = Path(name)
             draft.write_bytes(data)
             _sync(draft)
-            link, rename = partial(os.link, draft, path), partial(draft.replace, path)
-            written = _publish(link, rename, url, exclusive)
+            written = publish(partial(os.link, draft, path), partial(draft.replace, path))
         _sync(draft.parent)
         return written
-
-
-def _publish(
-    create: Callable[[], object], overwrite: Callable[[], object], url: str, exclusive: bool
-) -> bool:
-    if exclusive:
-        try:
-            create()
-            return True
-        except OSError:
-            # exFAT has no hard links, and some object stores have no conditional writes.
-            fs, path = resolve(url)
-            if fs.exists(path):
-                return False
-    overwrite()
-    return True
 
 
 def make_durable(store: str, folders: Iterable[str]) -> None:
@@ -140,7 +136,10 @@ def read_bytes(url: str) -> bytes:
     try:
         return cast(bytes, fs.cat_file(path))
     except OSError as error:
-        raise TypicaError(f"Cannot read {url} ({error.strerror or 'not found'}).") from error
+        # An object store's error for a missing file says nothing but the file's name.
+        unexplained = isinstance(error, FileNotFoundError) and not error.strerror
+        reason = "not found" if unexplained else explain(error)
+        raise TypicaError(f"Cannot read {url} ({reason}).") from error
 
 
 def write_record(url: str, record: dict[str, Any], *, exclusive: bool = False) -> bool:
@@ -190,6 +189,13 @@ def read_records(folder: str, names: Sequence[str]) -> Iterator[dict[str, Any]]:
             if not whole:
                 raise DamagedStoreError(f"{folder}/{name} fails its checksum: {REPAIR}")
             yield record
+
+
+def find_files(folder: str) -> dict[str, dict[str, Any]]:
+    """What the file system says of each file at or below a folder, by its name from there."""
+    fs, path = resolve(folder)
+    found: Any = fs.find(path, detail=True)
+    return {name.removeprefix(f"{path}/"): info for name, info in found.items()}
 
 
 def list_names(folder: str) -> list[str]:

@@ -18,13 +18,13 @@ from servers_kit import ftp_server, http_server, s3_server, sftp_server
 
 from typica import api
 from typica.errors import Failure, TypicaError
-from typica.storage.files import replacing
+from typica.storage.files import read_input, replacing
 from typica.storage.filesystems import web
 from typica.storage.sources import reading
 from typica.storage.sources.formats import tar
 from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
-from typica.storage.tables import read_hierarchy, read_table
+from typica.storage.tables import parse_table, read_hierarchy
 from typica.storage.urls import delete, require_store_support, resolve
 
 pytestmark = pytest.mark.slow
@@ -209,7 +209,8 @@ def test_a_large_archive_needs_ranges(place, monkeypatch):
 def test_a_table_of_unstated_size_is_read_to_its_end(tmp_path):
     (tmp_path / "a.csv").write_text("path,label\n" + "1.jpg,cat\n" * 100_000)
     with http_server(tmp_path, sized=False) as url:
-        assert len(read_table(f"{url}/a.csv", ["path", "label"])) == 100_000
+        data = read_input(f"{url}/a.csv")
+    assert len(parse_table(data, "a.csv", ["path", "label"])) == 100_000
 
 
 @on("ftp", "sftp", "http")

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from typica.errors import TypicaError
-from typica.storage.tables import read_table
+from typica.storage.files import read_input
+from typica.storage.tables import parse_table
 
 CLEAN = 'class,group\n007,NA\n"a, b",café\n'
 EXPECTED = [["007", "NA", ""], ["a, b", "café", ""]]
@@ -25,7 +26,7 @@ SAVED = {
 def read(path, data=None):
     if data is not None:
         path.write_bytes(data)
-    return read_table(str(path), ["class", "group"], ["like"])
+    return parse_table(read_input(str(path)), str(path), ["class", "group"], ["like"])
 
 
 @pytest.mark.parametrize("form", SAVED)

@@ -87,15 +87,12 @@ class Source:
         The splits that the source also has as folders of images.
     diagnostics : Diagnostics
         Receives notes, failures and the counts of ignored files.
-    mapper : Mapper
-        Shares work out among the workers, for a format that comes in many files.
     """
 
     url: str
     files: pd.DataFrame
     folder_splits: Collection[str]
     diagnostics: Diagnostics
-    mapper: Mapper
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -199,9 +199,8 @@ def _remote_entries(
             found.folders.append(_Folder(info["name"].rstrip("/"), f"{name}/"))
         else:
             size = -1 if info.get("size") is None else info["size"]
-            yield Entry(
-                printable(name), origin, size, stamp_of(version_of(info)), os.fsencode(name)
-            )
+            stamp = stamp_of(version_of(info))
+            yield Entry(printable(name), origin, size, stamp, os.fsencode(name))
 
 
 def read(place: Place, items: Sequence[Item]) -> list[Content]:

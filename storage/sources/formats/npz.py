@@ -20,7 +20,7 @@ from pandas.util import hash_array
 
 from ....errors import TypicaError
 from ...files import most_expanded
-from ..entries import IMAGE, MAX_FILE_BYTES, Origin, is_loose, mix, printable, table_of, to_frame
+from ..entries import IMAGE, MAX_FILE_BYTES, Entry, Origin, is_loose, mix, printable, repeated
 from ..layout import split_named, split_names
 from ..ranges import DAMAGE, Content, Item, Place, open_file, read_forward, read_range
 from . import Dataset, Source
@@ -57,7 +57,7 @@ def list_items(source: Source) -> Iterator[pd.DataFrame]:
         origin = Origin.of_file(source.url, member)
         try:
             rows = _list(replace(origin, version=origin.current_version()))
-        except (ValueError, *DAMAGE) as error:
+        except (ValueError, KeyError, *DAMAGE) as error:
             raise TypicaError(
                 f"{origin.name} is cut short, damaged or not a .npz file ({error}): "
                 "save it again with numpy.savez."
@@ -80,16 +80,12 @@ def list_rows(origin: Origin, rows: int, start: int, stamp: int) -> pd.DataFrame
     """Return entries, named by number, for an array whose first row lies at `start`."""
     size = math.prod(origin.shape) * np.dtype(origin.dtype).itemsize
     numbers = np.arange(rows)
-    table = table_of(
-        rows,
+    return repeated(Entry("", origin.pack(), size, stamp), rows).assign(
         name=pd.Series(numbers).astype("str"),
-        origin=origin.pack(),
-        size=size,
         stamp=hash_array(numbers.astype(np.uint64) + np.uint64(stamp)),
         offset=start + size * numbers,
         sequence=numbers,
     )
-    return to_frame(table)
 
 
 def parse_row(origin: Origin, item: Item, data: bytes) -> np.ndarray:

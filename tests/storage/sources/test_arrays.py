@@ -3,6 +3,7 @@ import hashlib
 import pickle
 import struct
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
@@ -154,3 +155,12 @@ def test_caltech_256_gets_torchvision_s_images_and_classes(tmp_path):
     assert labels_by_content(listing) == {
         image: theirs.categories[number] for image, number in zip(images, theirs.y, strict=True)
     }
+
+
+@pytest.mark.parametrize("name", ["images", "labels"])
+def test_a_member_that_is_not_a_npy_file_is_explained(tmp_path, name):
+    np.savez(tmp_path / "data.npz", features=np.ones((5, 3)))
+    with zipfile.ZipFile(tmp_path / "data.npz", "a") as archive:
+        archive.writestr(name, "cat")
+    with pytest.raises(TypicaError, match=f"not a .npz file .*{name}.npy"):
+        list_collection(str(tmp_path / "data.npz"))

@@ -31,9 +31,10 @@ import collections, resource, sys
 import psutil
 import pyarrow as pa
 import typica.offline
+from typica.storage.files import read_input
 from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
-from typica.storage.tables import read_table
+from typica.storage.tables import parse_table
 
 pa.set_memory_pool(pa.system_memory_pool())  # The default pool reserves a gigabyte at once.
 for path in map(str.strip, sys.stdin):
@@ -41,7 +42,7 @@ for path in map(str.strip, sys.stdin):
     resource.setrlimit(resource.RLIMIT_DATA, (cap, resource.RLIM_INFINITY))
     try:
         if "table" in path.rpartition("/")[2]:
-            answer = len(read_table(path, ["path", "label"]))
+            answer = len(parse_table(read_input(path), path, ["path", "label"]))
         else:
             contents = read_items(list_collection(path).items)
             answer = dict(collections.Counter(getattr(c, "reason", "read") for c in contents))
