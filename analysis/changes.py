@@ -1,7 +1,6 @@
 """What differs between two commits: the images, the prototypes and the outliers."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -158,12 +157,14 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
 
     before, after = _Rows.of(previous), _Rows.of(current)
     # Each row pairs at most once: first in place, then by content elsewhere, then by place alone.
-    kept = _pair(before, after, before.place ^ before.content, after.place ^ after.content)
+    kept_from, kept = _pair(
+        before, after, before.place ^ before.content, after.place ^ after.content
+    )
     unreadable = before.unpaired[np.isin(before.place[before.unpaired], _failed_places(current))]
     before.unpaired = np.setdiff1d(before.unpaired, unreadable)
-    moved = _pair(before, after, before.content, after.content)
-    edited = _pair(before, after, before.place, after.place).new
-    old, now = np.hstack([kept, moved])
+    moved_from, moved = _pair(before, after, before.content, after.content)
+    _, edited = _pair(before, after, before.place, after.place)
+    old, now = np.r_[kept_from, moved_from], np.r_[kept, moved]
     relabelled = now[before.label[old] != after.label[now]]
 
     fresh = np.concatenate([after.unpaired, edited, relabelled])
@@ -174,7 +175,7 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
         since=previous.number,
         new=_images(current, after.unpaired),
         edited=_images(current, np.sort(edited)),
-        moved=_images(current, np.setdiff1d(moved.new, relabelled)),
+        moved=_images(current, np.setdiff1d(moved, relabelled)),
         relabelled=_images(current, np.sort(relabelled)),
         removed=_images(previous, before.unpaired),
         outliers=_images(current, outliers),
@@ -207,13 +208,6 @@ class _Rows:
         return cls(np.concatenate(places), commit.keys(), np.concatenate(labels), everything)
 
 
-class _Pairs(NamedTuple):
-    """The positions of the same images in the earlier commit and in the later one."""
-
-    old: np.ndarray
-    new: np.ndarray
-
-
 def _failed_places(commit: Commit) -> np.ndarray:
     """The places of a commit's failed images, hashed as in `_Rows`."""
     failed = [entry for entry in commit.summary.get("failures", ()) if "image" in entry]
@@ -230,8 +224,13 @@ def _text_hashes(split: Split, column: str, start: int) -> np.ndarray:
     return np.concatenate([_hashes([]), *(_hashes(split.read(column, b).tolist()) for b in blocks)])
 
 
-def _pair(before: _Rows, after: _Rows, old_keys: np.ndarray, new_keys: np.ndarray) -> _Pairs:
-    """Pair off unpaired rows that have equal keys, one to one, and mark them as paired."""
+def _pair(
+    before: _Rows, after: _Rows, old_keys: np.ndarray, new_keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pair off unpaired rows that have equal keys, one to one, and mark them as paired.
+
+    Returns their positions in the earlier commit, and those in the later one.
+    """
     old, new = (
         rows.unpaired[np.argsort(keys[rows.unpaired])]
         for rows, keys in ((before, old_keys), (after, new_keys))
@@ -241,7 +240,7 @@ def _pair(before: _Rows, after: _Rows, old_keys: np.ndarray, new_keys: np.ndarra
     places = np.searchsorted(have, want) + np.arange(len(want)) - np.searchsorted(want, want)
     found = places < np.searchsorted(have, want, side="right")
     before.unpaired, after.unpaired = np.sort(np.delete(old, places[found])), np.sort(new[~found])
-    return _Pairs(old[places[found]], new[found])
+    return old[places[found]], new[found]
 
 
 def _outlier_limits(commit: Commit) -> np.ndarray:

@@ -120,11 +120,8 @@ def stored_descriptors(commit: Commit, split: Split, rows: np.ndarray) -> dict[s
 
 def classical_descriptors(images: Iterable[Image.Image]) -> dict[str, np.ndarray]:
     """Compute the paper's hand-made descriptors of `images`, laid out as `stored_descriptors`."""
-    described = [
-        [gist(image)[:GIST_WIDTH], *classical.describe(image).values()] for image in images
-    ]
-    columns = (np.array(column, np.float32) for column in zip(*described, strict=True))
-    return dict(zip(["GIST", *classical.DESCRIPTORS], columns, strict=True))
+    described = [{"GIST": gist(image)[:GIST_WIDTH]} | classical.describe(image) for image in images]
+    return {name: np.array([one[name] for one in described], np.float32) for name in described[0]}
 
 
 def cluster_all(

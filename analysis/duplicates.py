@@ -8,6 +8,8 @@ import numpy as np
 from ..storage.export import Columns
 from ..storage.store.commits import TRAIN, Commit
 
+_BLOCK = 1 << 16
+
 
 @dataclass(frozen=True)
 class Duplicates:
@@ -72,7 +74,7 @@ def find_duplicates(commit: Commit) -> Duplicates:
     return Duplicates(*(column[order] for column in (pairs, closeness, identical, across, differ)))
 
 
-def as_rows(commit: Commit, duplicates: Duplicates, step: int = 1 << 16) -> Iterator[Columns]:
+def as_rows(commit: Commit, duplicates: Duplicates) -> Iterator[Columns]:
     """Lay the pairs out as a table.
 
     Parameters
@@ -81,8 +83,6 @@ def as_rows(commit: Commit, duplicates: Duplicates, step: int = 1 << 16) -> Iter
         The commit in which they were found.
     duplicates : Duplicates
         The pairs.
-    step : int
-        The most rows in a block.
 
     Yields
     ------
@@ -92,8 +92,8 @@ def as_rows(commit: Commit, duplicates: Duplicates, step: int = 1 << 16) -> Iter
     """
     splits = np.array(list(commit.splits), "T")
     paths, labels = commit.read("path"), commit.read("label")
-    for start in range(0, max(len(duplicates.pairs), 1), step):
-        block, table = slice(start, start + step), {}
+    for start in range(0, max(len(duplicates.pairs), 1), _BLOCK):
+        block, table = slice(start, start + _BLOCK), {}
         for prefix, positions in zip(("", "other_"), duplicates.pairs[block].T, strict=True):
             table[f"{prefix}split"] = splits[commit.split_indices(positions)]
             table[f"{prefix}path"], table[f"{prefix}label"] = paths[positions], labels[positions]

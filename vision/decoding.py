@@ -82,7 +82,8 @@ def decode(data: bytes | np.ndarray, at_least: int | None = None) -> Image.Image
         reason = "not an image in a known format" if len(data) else "the file is empty"
         raise UnreadableImageError(reason) from error
     except Exception as error:  # Damaged files make the decoders raise errors of every kind.
-        raise UnreadableImageError(f"damaged image: {error or type(error).__name__}") from error
+        reason = str(error) or type(error).__name__
+        raise UnreadableImageError(f"damaged image: {reason}") from error
 
 
 def thumbnail(image: Image.Image) -> bytes:

@@ -11,8 +11,7 @@ import numpy as np
 from PIL import Image
 
 from .decoding import UnreadableImageError, decode, thumbnail
-from .engines.base import Engine
-from .engines.selection import choose_engine
+from .engines.base import Engine, EngineError
 from .models.base import DescriptorFamily
 from .models.cards import StoredFiles
 from .models.identity import Identity
@@ -179,9 +178,52 @@ def load_extractor(
     if isinstance(identity.family, DescriptorFamily):
         return Extractor(identity.width, partial(identity.family.describe, **identity.options))
     preprocessing = Preprocessing(**identity.options)
-    engine, note = choose_engine(identity, files, device, streams, single)
+    engine, note = _choose_engine(identity, files, device, streams, single)
     at_least = None if identity.fidelity == "float32" else preprocessing.decoding_size
     return Extractor(identity.width, preprocessing, engine, at_least, decoders, note)
+
+
+def _choose_engine(
+    identity: Identity, files: StoredFiles, device: str, streams: int, single: bool
+) -> tuple[Engine, str]:
+    """Return the fastest engine that keeps the identity's fidelity, and `Extractor.note`.
+
+    The int8 engine always runs on the CPU. Each engine is imported only once it is chosen, because
+    torch and OpenVINO take seconds to load.
+    """
+    batch, note = 1 if single else _cpu_batch(identity), ""
+    if identity.fidelity == "int8":
+        from .engines.int8 import int8_engine
+
+        return int8_engine(files("int8"), streams, batch), note
+    if identity.fidelity == "default":
+        try:
+            return _fast_engine(identity, files, device, streams, batch), note
+        except EngineError as error:
+            note = f"{identity.name} ran on torch in float32, because {error}."
+    from .engines.torch import TorchEngine
+    from .models.networks import network_of
+
+    return TorchEngine(network_of(identity, files), device), note
+
+
+def _fast_engine(
+    identity: Identity, files: StoredFiles, device: str, streams: int, batch: int
+) -> Engine:
+    if device == "cpu":
+        from .engines.openvino import default_engine
+
+        return default_engine(identity, files, streams, batch)
+    from .engines.torch import half_precision_engine
+    from .models.networks import network_of
+
+    return half_precision_engine(network_of(identity, files), device)
+
+
+def _cpu_batch(identity: Identity) -> int:
+    """Small batches stay in a core's cache. Tiny images need more, to repay each call."""
+    height, width = identity.options["crop"]
+    return min(max(100_000 // (height * width), 2), 64)
 
 
 def _batches(arrays: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:

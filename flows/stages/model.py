@@ -16,9 +16,8 @@ from ...storage.store.extractors import frozen_file, local_copy
 from ...storage.store.records import read_bytes
 from ...storage.store.root import Store
 from ...vision.cache import cached
-from ...vision.models import precomputed
 from ...vision.models.cards import identify, keep_published_copy, local_weights, network_card
-from ...vision.models.identity import DEFAULT_MODEL, Identity, Precision
+from ...vision.models.identity import DEFAULT_MODEL, PRECOMPUTED, Identity, Precision
 
 _FIDELITY = {"auto": "default", "float32": "float32", "int8": "int8"}
 _WORDNET_ID = re.compile(r"n\d{8}")
@@ -195,9 +194,9 @@ def _named_model(
 ) -> Choice:
     """Find the model that the options name, whatever its fidelity. `own` is the store's."""
     if listing.kind == "features":
-        if weights or not precomputed.takes(model):
+        if weights or model not in (None, PRECOMPUTED):
             raise TypicaError("The source holds features, not images: leave out --model.")
-        return Choice(precomputed.identity_of(_width(listing)))
+        return Choice(Identity(PRECOMPUTED, PRECOMPUTED, _width(listing)))
     if own and own.family.reads_images and not weights and model in (None, own.name):
         return Choice(own)
     if weights and not model:
@@ -236,7 +235,7 @@ def _plain_tensors(url: str) -> bytes:
     data = read_bytes(url)
 
     def convert(folder: Path) -> None:
-        from ...vision.models.checkpoints import to_safetensors
+        from ...vision.models.networks import to_safetensors
 
         (folder / "tensors").write_bytes(to_safetensors(data, url))
 

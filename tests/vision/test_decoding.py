@@ -129,6 +129,15 @@ def test_unreadable_files_give_the_reason(data, reason):
         decode(data)
 
 
+def test_an_error_without_a_message_is_named(monkeypatch):
+    def fail(*args, **kwargs):
+        raise EOFError
+
+    monkeypatch.setattr(Image, "open", fail)
+    with pytest.raises(UnreadableImageError, match="damaged image: EOFError"):
+        decode(b"anything")
+
+
 @pytest.mark.filterwarnings("ignore:::PIL")
 @pytest.mark.parametrize("side", [12_000, 100_000])
 def test_too_many_pixels_are_refused_from_the_header(side):

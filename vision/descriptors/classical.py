@@ -1,55 +1,13 @@
 """The hand-made global descriptors that the prototype paper compares its signature with.
 
 The paper gives their sizes but no settings. Those here reach its sizes.
-Each function takes one (SIDE, SIDE, 3) uint8 RGB image and returns a vector.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 from skimage import color, feature, measure
 
 SIDE = 128
-
-
-def lbp(image: np.ndarray) -> np.ndarray:
-    """Histogram of the 512 local binary patterns of nine neighbours."""
-    patterns = feature.local_binary_pattern(_grey(image), P=9, R=1).astype(int)
-    return np.bincount(patterns.ravel(), minlength=512) / patterns.size
-
-
-def hog(image: np.ndarray) -> np.ndarray:
-    """Histograms of oriented gradients: 7 x 7 blocks of 2 x 2 cells of 10 bins, 1,960 in all."""
-    cells = {"pixels_per_cell": (SIDE // 8, SIDE // 8), "cells_per_block": (2, 2)}
-    return np.asarray(feature.hog(_grey(image), orientations=10, **cells))  # pyright: ignore[reportArgumentType]
-
-
-def color64(image: np.ndarray) -> np.ndarray:
-    """A joint RGB histogram with four levels a channel."""
-    return _joint_histogram(image / 255, 4)
-
-
-def colour_histogram(image: np.ndarray) -> np.ndarray:
-    """A joint HSV histogram with eight levels a channel, 512 in all."""
-    return _joint_histogram(color.rgb2hsv(image), 8)
-
-
-def hu_haralick_colour(image: np.ndarray) -> np.ndarray:
-    """7 Hu moments, 13 Haralick statistics and the colour histogram, 532 in all."""
-    grey = _grey(image)
-    # One is added so that a black image has a centre of mass.
-    moments = measure.moments_normalized(measure.moments_central(grey + 1.0))
-    return np.concatenate([measure.moments_hu(moments), _haralick(grey), colour_histogram(image)])
-
-
-DESCRIPTORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "LBP": lbp,
-    "HOG": hog,
-    "Color64": color64,
-    "Colour histogram": colour_histogram,
-    "Hu, Haralick and colour": hu_haralick_colour,
-}
 
 
 def describe(image: Image.Image) -> dict[str, np.ndarray]:
@@ -63,17 +21,40 @@ def describe(image: Image.Image) -> dict[str, np.ndarray]:
     Returns
     -------
     dict of str to ndarray
-        A vector for each name in `DESCRIPTORS`.
+        Each descriptor's vector, by its name.
     """
     pixels = np.asarray(image.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR))
-    return {name: descriptor(pixels) for name, descriptor in DESCRIPTORS.items()}
+    grey = np.asarray(Image.fromarray(pixels).convert("L"))
+    colours = _joint_histogram(color.rgb2hsv(pixels), 8)
+    return {
+        "LBP": _lbp(grey),
+        "HOG": _hog(grey),
+        "Color64": _joint_histogram(pixels / 255, 4),
+        "Colour histogram": colours,
+        "Hu, Haralick and colour": np.concatenate([_hu(grey), _haralick(grey), colours]),
+    }
 
 
-def _grey(image: np.ndarray) -> np.ndarray:
-    return np.asarray(Image.fromarray(image).convert("L"))
+def _lbp(grey: np.ndarray) -> np.ndarray:
+    """Histogram of the 512 local binary patterns of nine neighbours."""
+    patterns = feature.local_binary_pattern(grey, P=9, R=1).astype(int)
+    return np.bincount(patterns.ravel(), minlength=512) / patterns.size
+
+
+def _hog(grey: np.ndarray) -> np.ndarray:
+    """Histograms of oriented gradients: 7 x 7 blocks of 2 x 2 cells of 10 bins, 1,960 in all."""
+    cells = {"pixels_per_cell": (SIDE // 8, SIDE // 8), "cells_per_block": (2, 2)}
+    return np.asarray(feature.hog(grey, orientations=10, **cells))  # pyright: ignore[reportArgumentType]
+
+
+def _hu(grey: np.ndarray) -> np.ndarray:
+    """Hu's seven moments."""
+    # One is added so that a black image has a centre of mass.
+    return measure.moments_hu(measure.moments_normalized(measure.moments_central(grey + 1.0)))
 
 
 def _joint_histogram(channels: np.ndarray, levels: int) -> np.ndarray:
+    """A joint histogram of three channels from 0 to 1, with `levels` cubed bins."""
     bins = np.minimum(channels.reshape(-1, 3) * levels, levels - 1).astype(int)
     return np.bincount(bins @ [levels**2, levels, 1], minlength=levels**3) / len(bins)
 

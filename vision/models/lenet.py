@@ -23,7 +23,7 @@ def _layers(classes: int) -> Any:
 
 
 def _build(name: str, state: State | None, published: bool) -> Classifier:
-    from .checkpoints import load_checkpoint
+    from .networks import load_checkpoint
 
     state = state or {}
     return Classifier(name, load_checkpoint(_layers, state), _PREPROCESSING, state)

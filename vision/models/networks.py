@@ -1,21 +1,30 @@
-"""Loads a network of any family, and cuts it off before its last linear layer."""
+"""Loads a network of any family, with its published weights or from a user's checkpoint."""
 
 import difflib
+import io
+import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file, save
 from torch import nn
 
 from ...errors import TypicaError
 from ..preprocessing import Preprocessing
-from .base import Classifier, NetworkFamily
+from .base import Classifier, NetworkFamily, State
 from .cards import StoredFiles, local_weights
-from .checkpoints import last_layer
 from .digests import Digests, adapt_to_short_digest
 from .families import FAMILIES, NETWORK_FAMILIES, model_choices
 from .identity import Identity
+
+# The keys under which training scripts nest the model's tensors.
+_NESTS = ("state_dict", "model_state_dict", "model", "state_dict_ema", "model_ema", "encoder")
+
+# The prefixes that DataParallel, torch.compile and Lightning leave on the tensors' names.
+_WRAPPERS = ("module.", "_orig_mod.", "model.")
 
 
 class Network(nn.Module):
@@ -70,7 +79,7 @@ class Network(nn.Module):
         shape = (1, *self.preprocessing.crop, 3)
         pixels = torch.from_numpy(np.random.default_rng(0).integers(256, size=shape, dtype="u1"))
         logits = self.model(self._normalise(pixels))
-        name, last = last_layer(self.model)
+        name, last = _last_layer(self.model)
         if not self._features:
             self.model.set_submodule(name, nn.Identity())
         features = self(pixels)
@@ -157,6 +166,77 @@ def load_network(name: str, weights: Path | None = None, published: bool = False
         raise TypicaError(f"The weights do not fit {name} ({problems[0]}): name their own --model.")
     advice = _download_advice(families[0], name)
     raise TypicaError(f"Cannot load {name} ({problems[0].partition('. ')[0]}): {advice}.")
+
+
+def to_safetensors(data: bytes, name: str) -> bytes:
+    """Convert a checkpoint to plain tensors, without running any code in it.
+
+    Parameters
+    ----------
+    data : bytes
+        A safetensors file, or a state dict that `torch.save` wrote.
+    name : str
+        What a message calls the file.
+
+    Returns
+    -------
+    bytes
+        A safetensors file of the model's own tensors.
+
+    Raises
+    ------
+    TypicaError
+        If the file is neither of these, or holds code or no tensors.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if data[8:9] == b"{":  # A safetensors file has a length, and then JSON.
+                found: Any = load(data)
+            else:
+                found = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+        state: Any = next((found[nest] for nest in _NESTS if nest in found), found)
+        if not state:  # An empty checkpoint would pass for none, and get the published weights.
+            raise ValueError("no tensors")
+        for wrapper in _WRAPPERS:
+            if all(key.startswith(wrapper) for key in state):
+                state = {key.removeprefix(wrapper): tensor for key, tensor in state.items()}
+        return save({key: tensor.contiguous().clone() for key, tensor in state.items()})
+    except Exception as error:  # Unpickling fails in many ways.
+        raise TypicaError(
+            f"{name} is not a file of plain tensors: save the model's state_dict(), "
+            "with torch.save or safetensors."
+        ) from error
+
+
+def load_checkpoint(build: Callable[[int], Any], state: State) -> Any:
+    """Build a model with as many classes as a checkpoint has, and load that.
+
+    Parameters
+    ----------
+    build : callable
+        Makes the model for a number of classes.
+    state : dict of str to torch.Tensor
+        The checkpoint. It may lack the head, which is then zero.
+
+    Returns
+    -------
+    torch.nn.Module
+        The model, with the checkpoint's weights.
+    """
+    name, _ = _last_layer(build(2))
+    head = state.get(f"{name}.weight")
+    model = build(1 if head is None else len(head))
+    if head is None:
+        blank = model.get_submodule(name).state_dict(prefix=f"{name}.")
+        state = state | {key: torch.zeros_like(tensor) for key, tensor in blank.items()}
+    model.load_state_dict(state)
+    return model
+
+
+def _last_layer(model: nn.Module) -> tuple[str, Any]:
+    """Find the linear or convolutional layer that gives a classifier's logits, and its name."""
+    layers = [(n, m) for n, m in model.named_modules() if isinstance(m, nn.Linear | nn.Conv2d)]
+    return layers[-1]
 
 
 def _hint(name: str) -> str:

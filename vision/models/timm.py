@@ -85,7 +85,7 @@ def _with_checkpoint(name: str, options: dict[str, Any], state: State) -> Any:
 
     Unlike timm's own loader, this leaves no layer with random weights.
     """
-    from .checkpoints import load_checkpoint
+    from .networks import load_checkpoint
 
     def build(classes: int) -> Any:
         return _timm().create_model(name, num_classes=classes, **options)

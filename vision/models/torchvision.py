@@ -59,7 +59,7 @@ def _with_checkpoint(architecture: str, entry: Any, state: State, bare: bool) ->
     """
     from torchvision import models
 
-    from .checkpoints import load_checkpoint
+    from .networks import load_checkpoint
 
     options: dict[str, Any] = {}
     if architecture in ("inception_v3", "googlenet"):

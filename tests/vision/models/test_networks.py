@@ -17,9 +17,8 @@ from safetensors.torch import load
 from typica.errors import TypicaError
 from typica.vision.extractor import load_extractor
 from typica.vision.models.cards import network_card
-from typica.vision.models.checkpoints import to_safetensors
 from typica.vision.models.identity import DEFAULT_MODEL
-from typica.vision.models.networks import load_network
+from typica.vision.models.networks import load_network, to_safetensors
 from typica.vision.preprocessing import Preprocessing
 
 
@@ -124,6 +123,12 @@ def test_weights_that_hold_code_are_refused_unrun(tmp_path):
         with pytest.raises(TypicaError, match="not a file of plain tensors"):
             to_safetensors(data, "w.pt")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("checkpoint", [{}, {"epoch": 3, "model": {}}])
+def test_a_checkpoint_without_tensors_is_refused(checkpoint):
+    with pytest.raises(TypicaError, match="not a file of plain tensors"):
+        to_safetensors(saved(checkpoint), "w.pt")
 
 
 def test_safetensors_pass_through(tmp_path):
