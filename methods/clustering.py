@@ -29,7 +29,6 @@ class Agreement:
         The information that the clusters give about the labels, corrected so that chance is 0.
     """
 
-
     homogeneity: float
     completeness: float
     v_measure: float

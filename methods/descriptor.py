@@ -126,7 +126,8 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         cells = nearest.nearest_cells(scaled, centroids)[:, 0]
         self.index_ = replace(nearest.build_index(centroids, cells), scaling=scaling)
         self.vectors_ = nearest.index_vectors(scaled[self.index_.order])
-        neighbours = self._search(features, own_rows=np.arange(len(features)))
+        own = np.arange(len(features))
+        neighbours = nearest.search(features, self.index_, self.vectors_.__getitem__, own_rows=own)
 
         scorer = fit_scorer(classifiers, train.scorer_sample(neighbours.__getitem__))
         found = assess(scorer, Images(features, labels, neighbours, keys, train.copies))
@@ -211,7 +212,7 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         if y is not None:
             check_consistent_length(features, y)
             labels = pd.Index(self.classes_).get_indexer(pd.Index(np.asarray(y)))
-        neighbours = self._search(features)
+        neighbours = nearest.search(features, self.index_, self.vectors_.__getitem__)
         return _table(self.model_.score(Images(features, labels, neighbours)), neighbours)
 
     def __sklearn_tags__(self) -> Any:
@@ -243,11 +244,6 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _logits(self, features: np.ndarray) -> np.ndarray:
         classifiers = self.model_.scorer.classifiers
         return classifiers.head.logits(classifiers.scaling(features))
-
-    def _search(
-        self, features: np.ndarray, own_rows: np.ndarray | None = None
-    ) -> nearest.Neighbours:
-        return nearest.search(features, self.index_, self.vectors_.__getitem__, own_rows=own_rows)
 
 
 def _table(columns: Columns, neighbours: nearest.Neighbours) -> pd.DataFrame:

@@ -19,6 +19,7 @@ MOST_SEARCHED = 16_384  # rows of one cell, so that a mass of copies cannot make
 CELL_ROWS = 1024  # the mean size of a cell in a larger collection
 CELL_SAMPLE = 40  # rows for each cell that k-means learns from
 PROBES = 4
+SAME_IMAGE = 0.999  # a neighbour this similar is a copy
 
 ReadVectors = Callable[[slice], np.ndarray]
 
@@ -40,6 +41,11 @@ class Neighbours:
 
     def __getitem__(self, queries: slice | np.ndarray) -> "Neighbours":
         return Neighbours(self.rows[queries], self.similarity[queries])
+
+    @property
+    def distinct(self) -> np.ndarray:
+        """Which neighbours exist and are not copies of the query, (n, neighbour)."""
+        return (self.rows >= 0) & (self.similarity < SAME_IMAGE)
 
     def columns(self) -> dict[str, np.ndarray]:
         """Lay the neighbours out by the names of the store's columns."""

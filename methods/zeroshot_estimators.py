@@ -9,7 +9,6 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from .zeroshot import Codebook, forest, plsa
-from .zeroshot.topics import count_words
 
 
 class HiCForest(TransformerMixin, BaseEstimator):
@@ -98,7 +97,9 @@ class HiCForest(TransformerMixin, BaseEstimator):
         coarse, fine = (np.unique(labels[:, i], return_inverse=True)[1] for i in (0, -1))
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         targets = (forest.split_labels(self.codebook, n, coarse, fine) for n in range(self.n_trees))
-        trees = [forest.grow_tree(samples, target, self.n_leaves, rng) for target in targets]
+        trees = [
+            forest.grow_tree(samples, target, self.n_leaves, "best", rng) for target in targets
+        ]
         self.forest_ = forest.join(trees)
         return self
 
@@ -117,7 +118,7 @@ class HiCForest(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float32, reset=False)
-        return count_words(self.forest_, X, self.sample_width or X.shape[1])
+        return self.forest_.histograms(X, self.sample_width or X.shape[1])
 
     def __sklearn_tags__(self) -> Tags:
         tags: Any = super().__sklearn_tags__()

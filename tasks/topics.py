@@ -86,7 +86,7 @@ def write_shard(
     """
     part, shard = job
     points = embed(part.features(), embedding)
-    write_histograms(shard, topics.count_words(forest, points, width), part.rows)
+    write_histograms(shard, forest.histograms(points, width), part.rows)
     return shard
 
 

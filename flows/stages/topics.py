@@ -79,9 +79,10 @@ def learn_topic_model(
     context.write_sample("points", points, labels)
     forest = grow_forest(context, recipe, width)
     shards = count_words(parts, embedding, forest, width, target.make().child("histograms").make())
-    counts = topics.count_words(forest, points, width)
+    counts = forest.histograms(points, width)
     start = topics.initial_topics(counts, labels, context.taxonomy, recipe)
-    learnt, sums = learn_topics(shards, start, recipe, context.scratch, parts)
+    shard_labels = [part.labels for part in parts]
+    learnt, sums, _ = learn_topics(shards, shard_labels, start, recipe, context.scratch)
     return topics.TopicModel(forest, width, topics.smoothed(learnt, recipe)), sums
 
 
@@ -105,22 +106,16 @@ def count_words(
 
 @stage("pLSA")
 def learn_topics(
-    shards: list[Group], start: np.ndarray, recipe: Recipe, scratch: Group, parts: list[Selection]
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Run EM from `start`. Return p(w|z), and each part's sums of p(z|d) by class."""
-    end, _ = run_em(shards, start, recipe, scratch)
-    return end.topics, sum_mixtures(end, [part.labels for part in parts])
-
-
-def run_em(
-    shards: Sequence[Group], start: np.ndarray, recipe: Recipe, scratch: Group
-) -> tuple[State, list[float]]:
+    shards: list[Group], labels: list[np.ndarray], start: np.ndarray, recipe: Recipe, scratch: Group
+) -> tuple[np.ndarray, list[np.ndarray], list[float]]:
     """Do as `plsa.fit` does, on a corpus that is spread over the workers.
 
     Parameters
     ----------
-    shards : sequence of Group
+    shards : list of Group
         The stored histograms.
+    labels : list of ndarray of shape (image,)
+        The sorted classes of each shard's images.
     start : ndarray of shape (word, topic)
         The p(w|z) to start from.
     recipe : Recipe
@@ -131,8 +126,10 @@ def run_em(
 
     Returns
     -------
-    state : State
-        The last topics and mixtures.
+    topics : ndarray of shape (word, topic)
+        p(w|z).
+    sums : list of ndarray of shape (class, topic)
+        For each shard, the sum of p(z|d) over each of its classes.
     history : list of float
         The log-likelihood at each step that was kept.
 
@@ -166,17 +163,13 @@ def run_em(
 
     with progress_bar("pLSA", recipe.iterations, "iterations") as advance:
         first = State(start, [None] * len(shards))
-        return plsa.maximise_likelihood(iterate, first, recipe.tolerance, recipe.iterations)
+        end, history = plsa.maximise_likelihood(iterate, first, recipe.tolerance, recipe.iterations)
 
+    def submit_sum(shard: int) -> Future:
+        return _submit(tasks.sum_mixtures, end.mixtures[shard], labels[shard])
 
-def sum_mixtures(state: State, labels: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For each shard, add up p(z|d) by class. `labels` has the sorted classes of each shard."""
-
-    def submit(shard: int) -> Future:
-        return _submit(tasks.sum_mixtures, state.mixtures[shard], labels[shard])
-
-    sums = dict(_each_shard(submit, len(labels)))
-    return [sums[shard] for shard in range(len(labels))]
+    sums = dict(_each_shard(submit_sum, len(shards)))
+    return end.topics, [sums[shard] for shard in range(len(shards))], history
 
 
 def _submit(function: Callable[..., Any], *arguments: Any) -> Future:

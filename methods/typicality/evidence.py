@@ -15,7 +15,6 @@ from .leave_one_out import LeaveOneOut
 
 VOTE_WIDTH = 0.1  # a neighbour that is this much less similar has 1/e of the vote
 VOTE_FLOOR = 0.03  # added to each class's share of the votes, so that its logarithm is finite
-SAME_IMAGE = 0.999  # a neighbour this similar is a copy, and has no vote
 
 
 @dataclass(frozen=True)
@@ -140,11 +139,6 @@ def steady_evidence(classifiers: Classifiers, images: Images, evidence: Evidence
     return replace(evidence, logits=logits, directions=directions, checkable=checkable)
 
 
-def distinct_neighbours(neighbours: Neighbours) -> np.ndarray:
-    """Return which neighbours exist and are not copies of the image, (n, neighbour)."""
-    return (neighbours.rows >= 0) & (neighbours.similarity < SAME_IMAGE)
-
-
 def _lengths(features: np.ndarray, scaling: Scaling) -> np.ndarray:
     """Lengths to divide by. A row that is as good as zero has no direction, and gets infinity."""
     lengths = np.linalg.norm(features, axis=1, keepdims=True)
@@ -159,9 +153,9 @@ def _absent_last(logits: np.ndarray) -> np.ndarray:
 
 
 def _votes(neighbours: Neighbours, labels: np.ndarray, classes: int) -> np.ndarray:
-    """The logarithm of each class's share of the neighbours' votes."""
+    """The logarithm of each class's share of the neighbours' votes. Copies have no vote."""
     voted = labels[neighbours.rows]
-    counted = distinct_neighbours(neighbours) & (voted >= 0)
+    counted = neighbours.distinct & (voted >= 0)
     weights = np.where(counted, np.exp(neighbours.similarity / VOTE_WIDTH), 0)
     weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-20)
     shares = np.full((len(voted), classes), VOTE_FLOOR, np.float32)

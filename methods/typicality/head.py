@@ -64,11 +64,6 @@ class Head:
         return Head(weights, saturated(self.bias - weights @ scaling.offset))
 
 
-def uniform_head(width: int) -> Head:
-    """Return the head of a lone class, in which no feature matters more than another."""
-    return Head(np.full((1, width), 1 / width, np.float32), np.zeros(1, np.float32))
-
-
 def principal_basis(sample: np.ndarray) -> np.ndarray:
     """Return at most `MAX_DIRECTIONS` orthonormal columns that span most of a sample's variance."""
     centred = sample - sample.mean(axis=0)
@@ -155,8 +150,13 @@ def fit_heads(
     counts, sums, gram = _add_up(parts, classes)
 
     def fit(rule: _Rule, kept: np.ndarray, folds: tuple[Head, ...] = ()) -> Head:
-        totals = counts[:, kept].sum(axis=1), sums[:, kept].sum(axis=1), gram[kept].sum(axis=0)
-        weights, bias = (array.astype(np.float32) for array in _apply(rule, *totals))
+        sizes, totals = counts[:, kept].sum(axis=1), sums[:, kept].sum(axis=1)
+        seen = sizes > 0
+        weights, bias = np.zeros_like(totals, np.float32), np.where(seen, 0, np.float32(ABSENT))
+        if seen.sum() > 1:
+            found = rule(_Classes(sizes[seen], totals[seen], gram[kept].sum(axis=0)))
+            # Centred across the classes, as a shared offset would change distances.
+            weights[seen], bias[seen] = (array - array.mean(axis=0) for array in found)
         return Head(weights if basis is None else weights @ basis.T, bias, folds)
 
     def with_folds(rule: _Rule) -> Head:
@@ -180,20 +180,15 @@ def _add_up(parts: Iterable[Statistics], classes: int) -> tuple[np.ndarray, np.n
     return counts.reshape(classes, FOLDS), sums.reshape(classes, FOLDS, -1), gram
 
 
-@dataclass(frozen=True)
 class _Classes:
     """The classes that have rows: means as `offsets` from `centre`, and their pooled scatter."""
 
-    centre: np.ndarray
-    offsets: np.ndarray
-    scatter: np.ndarray
-    degrees_of_freedom: float
-
-    @classmethod
-    def of(cls, counts: np.ndarray, sums: np.ndarray, gram: np.ndarray) -> "_Classes":
+    def __init__(self, counts: np.ndarray, sums: np.ndarray, gram: np.ndarray) -> None:
         means = sums / counts[:, None]
-        centre = means.mean(axis=0)
-        return cls(centre, means - centre, gram - sums.T @ means, counts.sum() - len(counts))
+        self.centre = means.mean(axis=0)
+        self.offsets = means - self.centre
+        self.scatter = gram - sums.T @ means
+        self.degrees_of_freedom = counts.sum() - len(counts)
 
     def shrunk_covariance(self) -> tuple[np.ndarray, float]:
         """The covariance, the rounder the fewer the rows are, and the scatter's factor in it."""
@@ -209,18 +204,6 @@ class _Classes:
 
 #: A way to get the weights and the bias of a head.
 _Rule = Callable[[_Classes], tuple[np.ndarray, np.ndarray]]
-
-
-def _apply(
-    rule: _Rule, counts: np.ndarray, sums: np.ndarray, gram: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Apply a rule, and centre it across classes, as a shared offset would change distances."""
-    seen = counts > 0
-    weights, bias = np.zeros_like(sums), np.where(seen, 0, ABSENT)
-    if seen.sum() > 1:
-        found = rule(_Classes.of(counts[seen], sums[seen], gram))
-        weights[seen], bias[seen] = (array - array.mean(axis=0) for array in found)
-    return weights, bias
 
 
 def _discriminant(classes: _Classes) -> tuple[np.ndarray, np.ndarray]:
@@ -240,7 +223,7 @@ def _directions(classes: _Classes) -> tuple[np.ndarray, np.ndarray]:
 def _leave_one_out(
     counts: np.ndarray, sums: np.ndarray, gram: np.ndarray, basis: np.ndarray | None
 ) -> LeaveOneOut:
-    classes = _Classes.of(counts, sums, gram)
+    classes = _Classes(counts, sums, gram)
     covariance, scatter_weight = classes.shrunk_covariance()
     whitener = np.linalg.inv(np.linalg.cholesky(covariance)).T
     arrays = counts, classes.centre, classes.offsets, whitener, scatter_weight

@@ -22,15 +22,7 @@ from ..neighbours import CELL_SAMPLE, Neighbours, cell_count
 from ..scaling import SCALING_SAMPLE, Scaling, fit_scaling
 from ..vectors import batches
 from .evidence import Classifiers, Images
-from .head import (
-    BASIS_SAMPLE,
-    MAX_DIRECTIONS,
-    Head,
-    Statistics,
-    fit_heads,
-    principal_basis,
-    uniform_head,
-)
+from .head import BASIS_SAMPLE, MAX_DIRECTIONS, Head, Statistics, fit_heads, principal_basis
 from .leave_one_out import count_copies
 from .prototypes import Prototypes
 from .scores import Assessment, Reference, Scorer, assess, own_class
@@ -145,7 +137,9 @@ def choose_classifiers(
         The head in the features' own units, for the prototypes.
     """
     if not train.fits_head:
-        head = train.pretrained or uniform_head(train.width)
+        # To a lone class, no feature matters more than another.
+        uniform = np.full((1, train.width), 1 / train.width, np.float32)
+        head = train.pretrained or Head(uniform, np.zeros(1, np.float32))
         return Classifiers(head.scaled(scaling), None, train.labels, scaling), head
     basis = principal_basis(sample[:BASIS_SAMPLE]) if train.projected else None
     head, direction_head, leave_one_out = fit_heads(sum_classes(basis), train.classes, basis)

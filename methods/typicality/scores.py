@@ -17,14 +17,7 @@ import numpy as np
 from ..neighbours import Neighbours
 from ..scaling import SHORT, Scaling
 from ..vectors import batches
-from .evidence import (
-    Classifiers,
-    Evidence,
-    Images,
-    distinct_neighbours,
-    gather_evidence,
-    steady_evidence,
-)
+from .evidence import Classifiers, Evidence, Images, gather_evidence, steady_evidence
 
 REVIEW_ODDS = 5  # the least odds of a rival against the label that call for a review
 SIGNAL_WEIGHTS = {"margin": 1, "direction": 0.6, "density": 0.2, "logit": 2}  # "length" is fitted
@@ -237,9 +230,8 @@ def _signals(
 
 
 def _density(neighbours: Neighbours) -> np.ndarray:
-    counted = distinct_neighbours(neighbours)
-    total = np.where(counted, neighbours.similarity, 0).sum(axis=1)
-    count = counted.sum(axis=1, dtype=np.float32)
+    total = np.where(neighbours.distinct, neighbours.similarity, 0).sum(axis=1)
+    count = neighbours.distinct.sum(axis=1, dtype=np.float32)
     # With nothing but copies around it, an image is as crowded as can be.
     return np.where(count > 0, total / np.maximum(count, 1), 1)
 

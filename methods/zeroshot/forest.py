@@ -41,10 +41,23 @@ class Forest:
         """The number of leaves in all trees."""
         return int(np.count_nonzero(self.feature < 0))
 
-    def histograms(self, samples: np.ndarray) -> sparse.csr_array:
-        """Bag-of-words counts (image, word) of `samples`, shaped (image, sample, feature)."""
-        images, each, width = samples.shape
-        flat = np.ascontiguousarray(samples, np.float32).reshape(images * each, width)
+    def histograms(self, points: np.ndarray, sample_width: int) -> sparse.csr_array:
+        """Count the words of images.
+
+        Parameters
+        ----------
+        points : ndarray of shape (image, axis)
+            Each row holds the samples of one image, one after another.
+        sample_width : int
+            The length of a sample.
+
+        Returns
+        -------
+        CSR array of shape (image, word)
+            How many of an image's samples reach each leaf.
+        """
+        images, each = len(points), points.shape[1] // sample_width
+        flat = np.ascontiguousarray(points, np.float32).reshape(images * each, sample_width)
         words = _descend(flat, self.roots, self.feature, self.threshold, self.children).ravel()
         starts = np.arange(images + 1, dtype=np.int32) * (each * len(self.roots))
         counts = sparse.csr_array(
@@ -81,16 +94,9 @@ def split_labels(codebook: str, tree: int, coarse: np.ndarray, fine: np.ndarray)
 
 
 def grow_tree(
-    samples: np.ndarray,
-    labels: np.ndarray,
-    leaves: int,
-    rng: np.random.Generator,
-    *,
-    tried: int | float | str | None = "sqrt",
-    splitter: str = "best",
-    bootstrap: bool = True,
+    samples: np.ndarray, labels: np.ndarray, leaves: int, splitter: str, rng: np.random.Generator
 ) -> Forest:
-    """Grow one tree.
+    """Grow one tree on a bootstrap sample. Each node tries a random few of the features.
 
     Parameters
     ----------
@@ -100,14 +106,10 @@ def grow_tree(
         As `split_labels` gives them.
     leaves : int
         The most leaves.
+    splitter : {"best", "random"}
+        How to choose thresholds.
     rng : Generator
         The source of all random choices.
-    tried : int, float, str or None, default="sqrt"
-        How many features to try at each node, as scikit-learn's `max_features`.
-    splitter : {"best", "random"}, default="best"
-        How to choose thresholds.
-    bootstrap : bool, default=True
-        Whether to draw the samples with replacement.
 
     Returns
     -------
@@ -121,7 +123,7 @@ def grow_tree(
     learner = DecisionTreeClassifier(
         criterion="entropy",
         splitter=splitter,
-        max_features=tried,
+        max_features="sqrt",
         max_leaf_nodes=leaves,
         random_state=int(rng.integers(2**31)),
     )
@@ -131,7 +133,7 @@ def grow_tree(
     if factor > 1:
         samples = saturated(samples.astype(np.float64) * factor)
     with np.errstate(over="ignore", invalid="ignore"):  # It also sums them, to look for NaN.
-        tree = learner.fit(samples, labels, sample_weight=draws if bootstrap else None).tree_
+        tree = learner.fit(samples, labels, sample_weight=draws).tree_
     leaf = tree.children_left < 0
     children = np.column_stack([tree.children_left, tree.children_right]).astype(np.int32)
     children[leaf] = np.arange(leaf.sum())[:, None]

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -19,6 +19,9 @@ MAX_CLASSES = 5_000
 _NAMED = 12
 #: A node of an is-a graph can be a group once this many seen classes lie beneath it.
 _GROUP_SIZE = 3
+
+#: For each name, the names that it points to: its groups, its parents, or the classes it is like.
+Links = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ class Hierarchy:
         Whether `groups` is an is-a graph such as WordNet, which `match` cuts into groups.
     """
 
-    groups: Mapping[str, Sequence[str]]
-    like: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    groups: Links
+    like: Links = field(default_factory=dict)
     nested: bool = False
 
 
@@ -195,12 +198,7 @@ def match(
     if hierarchy.nested:
         groups = groups_from_graph(groups, seen, sorted(hidden))
     unseen = sorted(set(groups) - set(seen))
-    _refuse_sizes(groups, trained, seen)
-    doubts = list(_misspellings(groups, trained))
-    if doubts and strict:
-        raise TypicaError(doubts[0])
-    notes += doubts
-    _refuse_unknown_names(groups, like, trained, seen)
+    notes += _check_names(groups, like, trained, seen, strict)
 
     if ungrouped := [name for name in seen if not groups.get(name)]:
         notes.append(
@@ -225,12 +223,7 @@ def match(
     return taxonomy.rearranged(range(len(seen)), len(seen) + np.flatnonzero(counts)), notes
 
 
-def _taxonomy(
-    seen: list[str],
-    unseen: list[str],
-    groups: Mapping[str, Sequence[str]],
-    like: Mapping[str, Sequence[str]],
-) -> Taxonomy:
+def _taxonomy(seen: list[str], unseen: list[str], groups: Links, like: Links) -> Taxonomy:
     classes = {name: index for index, name in enumerate([*seen, *unseen])}
     # A tuple cannot collide with a group that the user named.
     memberships = [sorted(groups.get(name, ())) or [(name,)] for name in classes]
@@ -243,33 +236,25 @@ def _taxonomy(
     return Taxonomy(tuple(classes), len(seen), membership, likeness)
 
 
-def _refuse_sizes(
-    groups: Mapping[str, Sequence[str]], trained: Sequence[str], seen: Sequence[str]
-) -> None:
+def _check_names(
+    groups: Links, like: Links, trained: Sequence[str], seen: Sequence[str], strict: bool
+) -> list[str]:
+    """Refuse too few, too many or unknown names. Return a note on each that looks misspelt."""
     if len(seen) < 2:
         raise TypicaError(f"Zero-shot needs two seen classes, not {len(seen)}: train on more.")
-    names = {group for some in groups.values() for group in some}
-    if max(len({*groups, *trained}), len(names)) > MAX_CLASSES:
-        raise TypicaError(f"Zero-shot takes up to {MAX_CLASSES:,} classes and groups: use fewer.")
-
-
-def _misspellings(groups: Mapping[str, Sequence[str]], trained: Sequence[str]) -> Iterator[str]:
-    unlisted = [name for name in trained if name not in groups]
-    for name in sorted(set(groups) - set(trained)):
-        if meant := _misspelt(name, unlisted):
-            yield (
-                f"The hierarchy's {name!r} looks like a misspelling of the class {meant!r}, which "
-                f"it lacks: correct it, or add a row for {meant!r} if they are different classes."
-            )
-
-
-def _refuse_unknown_names(
-    groups: Mapping[str, Sequence[str]],
-    like: Mapping[str, Sequence[str]],
-    trained: Sequence[str],
-    seen: Sequence[str],
-) -> None:
     known = {*groups, *trained}
+    group_names = {group for some in groups.values() for group in some}
+    if max(len(known), len(group_names)) > MAX_CLASSES:
+        raise TypicaError(f"Zero-shot takes up to {MAX_CLASSES:,} classes and groups: use fewer.")
+    unlisted = [name for name in trained if name not in groups]
+    doubts = [
+        f"The hierarchy's {name!r} looks like a misspelling of the class {meant!r}, which "
+        f"it lacks: correct it, or add a row for {meant!r} if they are different classes."
+        for name in sorted(set(groups) - set(trained))
+        if (meant := _misspelt(name, unlisted))
+    ]
+    if doubts and strict:
+        raise TypicaError(doubts[0])
     if not set(groups) & set(seen) and not like:
         raise TypicaError(
             f"The hierarchy names none of the training classes ({listed(seen)}): "
@@ -279,6 +264,7 @@ def _refuse_unknown_names(
         if unknown := set(others) - known:
             other = min(unknown)
             raise TypicaError(f"{name!r} is like {other!r}, which is no class{hint(other, seen)}")
+    return doubts
 
 
 def _misspelt(name: str, candidates: Sequence[str]) -> str | None:
@@ -304,9 +290,7 @@ def _spellings(
     return {name: found[0] for name in written if len(found := matches[_loose_name(name)]) == 1}
 
 
-def _renamed(
-    table: Mapping[str, Sequence[str]], spelling: Mapping[str, str]
-) -> dict[str, list[str]]:
+def _renamed(table: Links, spelling: Mapping[str, str]) -> dict[str, list[str]]:
     merged: dict[str, list[str]] = {}
     for name, values in table.items():
         merged.setdefault(spelling.get(name, name), []).extend(values)
@@ -314,7 +298,7 @@ def _renamed(
 
 
 def groups_from_graph(
-    parents: Mapping[str, Sequence[str]], seen: Sequence[str], unseen: Sequence[str]
+    parents: Links, seen: Sequence[str], unseen: Sequence[str]
 ) -> dict[str, list[str]]:
     """Cut an is-a graph into groups.
 
@@ -348,7 +332,7 @@ def groups_from_graph(
     }
 
 
-def _ancestors(name: str, parents: Mapping[str, Sequence[str]]) -> list[str]:
+def _ancestors(name: str, parents: Links) -> list[str]:
     """All the nodes above `name`, the nearest first. A cycle does no harm."""
     found, known = [name], {name}
     for node in found:

@@ -40,8 +40,7 @@ class TopicModel:
 
     def mixtures(self, points: np.ndarray, steps: int) -> np.ndarray:
         """p(z|d) of `points`, of shape (image, topic), after `steps` steps of EM."""
-        counts = count_words(self.forest, points, self.sample_width)
-        return plsa.fold_in(counts, self.topics, steps)
+        return plsa.fold_in(self.forest.histograms(points, self.sample_width), self.topics, steps)
 
 
 def fit_topic_model(
@@ -75,7 +74,7 @@ def fit_topic_model(
     """
     width = local_width(points, sample_width, recipe)
     forest = grow_trees(range(recipe.trees), points, labels, width, taxonomy, recipe)
-    counts = count_words(forest, points, width)
+    counts = forest.histograms(points, width)
     start = initial_topics(counts, labels, taxonomy, recipe)
     learnt, mixtures, _ = plsa.fit(counts, start, recipe.tolerance, recipe.iterations)
     return TopicModel(forest, width, smoothed(learnt, recipe)), mixtures
@@ -84,26 +83,6 @@ def fit_topic_model(
 def local_width(points: np.ndarray, sample_width: int | None, recipe: Recipe) -> int:
     """The length of a tree's samples: a cell's if the recipe takes cells, or else an image's."""
     return sample_width if sample_width and recipe.local_samples else points.shape[1]
-
-
-def count_words(forest: Forest, points: np.ndarray, sample_width: int) -> sparse.csr_array:
-    """Count the words of images.
-
-    Parameters
-    ----------
-    forest : Forest
-        The trees.
-    points : ndarray of shape (image, axis)
-        Each row holds the samples of one image, one after another.
-    sample_width : int
-        The length of a sample.
-
-    Returns
-    -------
-    CSR array of shape (image, word)
-        How many of an image's samples reach each leaf.
-    """
-    return forest.histograms(points.reshape(len(points), -1, sample_width))
 
 
 def grow_trees(
@@ -136,8 +115,7 @@ def grow_trees(
         chosen = np.sort(rng.choice(len(samples), min(len(samples), _TREE_SAMPLES), replace=False))
         fine = labels[chosen // (len(samples) // len(points))]
         targets = split_labels(recipe.codebook, number, taxonomy.draw_groups(rng)[fine], fine)
-        tree = grow_tree(samples[chosen], targets, recipe.leaves, rng, splitter=recipe.splitter)
-        trees.append(tree)
+        trees.append(grow_tree(samples[chosen], targets, recipe.leaves, recipe.splitter, rng))
     return join(trees)
 
 

@@ -1,10 +1,13 @@
 """The HiC forest, against brute force and scikit-learn."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import entropy
+from sklearn.tree import DecisionTreeClassifier
 
 from typica.methods.zeroshot.forest import grow_tree, join, split_labels
 from typica.methods.zeroshot_estimators import HiCForest
@@ -26,6 +29,14 @@ def summed_gain(labels, left):
     return sum(gain(column) for column in labels.T)
 
 
+class ExhaustiveTree(DecisionTreeClassifier):
+    """Tries every feature on every sample, as brute force does."""
+
+    def fit(self, X, y, sample_weight=None):
+        self.max_features = None
+        return super().fit(X, y)
+
+
 @settings(max_examples=4)
 @given(st.integers(0, 1000))
 @pytest.mark.parametrize("codebook", ["cofi", "coarse", "fine"])
@@ -34,7 +45,8 @@ def test_every_split_has_the_best_gain_that_brute_force_finds(codebook, seed):
     columns = {"cofi": [fine // 2, fine], "coarse": [fine // 2], "fine": [fine]}[codebook]
     labels = np.column_stack(columns)
     targets = split_labels(codebook, 0, fine // 2, fine)
-    tree = grow_tree(samples, targets, 4, np.random.default_rng(0), tried=None, bootstrap=False)
+    with mock.patch("sklearn.tree.DecisionTreeClassifier", ExhaustiveTree):
+        tree = grow_tree(samples, targets, 4, "best", np.random.default_rng(0))
     waiting, splits = [(0, samples, labels)], 0
     while waiting:
         node, x, y = waiting.pop()
@@ -55,7 +67,7 @@ def test_jcofi_grows_half_its_trees_on_each_level():
 
 def test_histograms_count_the_leaves_that_each_local_sample_reaches():
     samples, fine = labelled(0, 60)
-    trees = [grow_tree(samples, fine, 5 + n, np.random.default_rng(n)) for n in range(3)]
+    trees = [grow_tree(samples, fine, 5 + n, "best", np.random.default_rng(n)) for n in range(3)]
 
     def word(tree, sample, node=0):
         while tree.feature[node] >= 0:
@@ -67,7 +79,7 @@ def test_histograms_count_the_leaves_that_each_local_sample_reaches():
         np.concatenate([np.bincount([word(t, s) for s in image], None, t.words) for t in trees])
         for image in images
     ]
-    assert np.array_equal(join(trees).histograms(images).toarray(), expected)
+    assert np.array_equal(join(trees).histograms(images.reshape(15, 12), 3).toarray(), expected)
 
 
 def test_the_estimator_takes_two_label_columns_and_local_samples():

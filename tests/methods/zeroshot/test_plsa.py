@@ -70,9 +70,10 @@ def distributed_em(folder, counts):
     shards = [Group(str(folder / f"shard{n}")) for n in range(5)]
     for shard, start, stop in zip(shards, edges, edges[1:], strict=False):
         write_histograms(shard, sparse.csr_array(counts[start:stop]), np.arange(start, stop))
-    end, history = em.run_em(shards, plsa.random_topics(40, 4, 0), RECIPE, Group(str(folder)))
-    sums = em.sum_mixtures(end, [np.arange(size) for size in np.diff(edges)])
-    return end.topics, np.vstack(sums), history
+    labels, start = [np.arange(size) for size in np.diff(edges)], plsa.random_topics(40, 4, 0)
+    learn_topics = em.learn_topics.__wrapped__  # As a stage, it would need a Prefect server.
+    topics, sums, history = learn_topics(shards, labels, start, RECIPE, Group(str(folder)))
+    return topics, np.vstack(sums), history
 
 
 def test_distributed_em_equals_serial_em(services, tmp_path):
