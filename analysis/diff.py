@@ -1,7 +1,7 @@
 """A source against its store: which images are known already, and whether too many are lost."""
 
+import posixpath
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,11 @@ from ..storage.sources.listing import Listing, list_collection
 from ..storage.sources.parallel import Mapper, map_locally
 from ..storage.sources.reading import is_refusal
 from ..storage.store.commits import TRAIN, Commit, Split
-from ..storage.urls import absolute
+from ..storage.urls import absolute, resolve
 
 #: The 128-bit content digest, as two columns that pandas can join on.
 DIGEST = ["high", "low"]
+_PLACE = ["split", "path"]
 
 
 def digest_columns(digests: np.ndarray) -> dict[str, np.ndarray]:
@@ -171,23 +172,41 @@ def _former_names(previous: Commit | None, listed: set[str], source: str) -> set
     """Where `source` lay before it was moved or copied, to judge by the splits it takes over."""
     splits = previous.splits.values() if previous else ()
     replaced = {split.source for split in splits if split.name in listed} - {source}
+    gone = {old for old in replaced if is_gone(old, source)}
     # A source with `train` and more is a whole collection, even if its original is still there.
     if previous and TRAIN in listed and len(listed) > 1:
-        return {old for old in replaced if old == previous.splits[TRAIN].source or is_gone(old)}
-    return set(filter(is_gone, replaced))
+        return {old for old in replaced if old == previous.splits[TRAIN].source or old in gone}
+    return gone
 
 
-def is_gone(source: str) -> bool:
-    """Whether a stored split's source was on a disk and is no longer. Remote ones are not asked."""
-    return "://" not in source and bool(source) and not Path(source).exists()
+def is_gone(old: str, source: str) -> bool:
+    """Whether a stored split's source `old` is missing now, or is a folder with nothing to see.
+
+    A remote one is asked only if it is on the server of the present `source`, since a store that
+    somebody else made must not cause requests to other hosts.
+    """
+    if not old or ("://" in old and old.split("/")[:3] != source.split("/")[:3]):
+        return False
+    fs, path = resolve(old)
+    try:
+        if fs.info(path)["type"] != "directory":
+            return False
+        return all(posixpath.basename(name).startswith(".") for name in fs.ls(path, detail=False))
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
 
 
-def refuse_mass_removal(stored: pd.DataFrame, table: pd.DataFrame) -> None:
+def refuse_mass_removal(
+    stored: pd.DataFrame, table: pd.DataFrame, relocated: Collection[str]
+) -> None:
     """Raise if any split of `stored` has lost over half of its images.
 
     An image is not lost if its split still has its path or its content, or if its content has
     turned up at a new place in another split. A copy that was there all along does not count.
     The rows of `table` that have yet to be read get the benefit of the doubt.
+
+    In the `relocated` splits, which now come from another source, a path counts for nothing. Two
+    unrelated sources often share their paths, as the row numbers of any two .npz files do.
     """
     sizes = stored["split"].value_counts()
     same = table["split"][table["same"]].astype("str").value_counts()
@@ -195,10 +214,11 @@ def refuse_mass_removal(stored: pd.DataFrame, table: pd.DataFrame) -> None:
         return
     table = table.astype({"split": "str"})
     read, unread = table[table["row"] >= 0], table[table["row"] < 0]
-    gone = _absent(stored, table, ["split", "path"])
+    in_place = stored[~stored["split"].isin(list(relocated))]
+    gone = stored.drop(index=in_place.index.difference(_absent(in_place, table, _PLACE).index))
     gone = _absent(gone, read, ["split", *DIGEST])
-    gone = _absent(gone, _absent(read, stored, ["split", "path", *DIGEST]), DIGEST)
-    doubtful = len(_absent(unread, stored, ["split", "path"]))
+    gone = _absent(gone, _absent(read, stored, [*_PLACE, *DIGEST]), DIGEST)
+    doubtful = len(_absent(unread, in_place, _PLACE))
     for split, lost in gone["split"].value_counts().items():
         size = sizes[str(split)]
         if 2 * (lost - doubtful) > size:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from ..analysis.changes import Changes, changes_between
 from ..analysis.duplicates import as_rows, find_duplicates
-from ..errors import TypicaError
+from ..errors import DamagedStoreError, TypicaError
 from ..flows.parameters import Location
 from ..storage.export import export_split, read_table, write_csv
 from ..storage.files import replacing, require_not_input, require_suffix
 from ..storage.store.commits import TRAIN
+from ..storage.store.health import require_whole
 from ..storage.store.root import Store
 
 if TYPE_CHECKING:
@@ -173,7 +174,14 @@ def changes(store: Location) -> Changes:
     opened = Store.open(os.fspath(store))
     history = opened.history()
     current = next(history, None) or opened.latest()
-    return changes_between(next(history, None), current)
+    try:
+        return changes_between(next(history, None), current)
+    except DamagedStoreError as error:
+        require_whole(opened, current)
+        raise DamagedStoreError(
+            f"The last two commits of {opened.url} cannot be compared, as one is damaged: if "
+            "`typica status --verify` finds the store whole, only the earlier one is."
+        ) from error
 
 
 def duplicates(store: Location, output: Location | None = None) -> DuplicateCounts:

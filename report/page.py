@@ -10,6 +10,7 @@ import numpy as np
 
 from ..analysis.changes import changes_between
 from ..analysis.duplicates import find_duplicates
+from ..errors import DamagedStoreError
 from ..methods.typicality.prototypes import Prototypes
 from ..storage.store.commits import TRAIN, Commit, Split
 from ..storage.store.root import Store
@@ -52,8 +53,11 @@ def render(store: Store, commit: Commit) -> str:
     duplicates = find_duplicates(commit)
     # Fitting zero-shot makes a commit of the same images, which would hide the run's changes.
     earlier = (c for c in store.history() if c.number < commit.number and c.splits != commit.splits)
-    previous = next(earlier, None)
-    changes = changes_between(previous, commit)
+    try:
+        previous = next(earlier, None)
+        changes = changes_between(previous, commit)
+    except DamagedStoreError:  # A repair rebuilds the latest commit, and not those before it.
+        previous, changes = None, changes_between(None, commit)
     outliers = [commit.starts[image.split] + image.row for image in changes.outliers.examples]
 
     zeroshot = None

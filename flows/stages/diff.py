@@ -23,8 +23,6 @@ from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
 from .prepare import Preparation
 
-_LOST = "its features were lost to damage: run typica on its source again"
-
 
 @dataclass(frozen=True)
 class Diff:
@@ -106,8 +104,7 @@ class Diff:
             )
         if not self.options.allow_removals:
             refuse_withheld(self.table, problems)
-            if self.stored is not None:
-                refuse_mass_removal(self.stored, described)
+        self.guard_removals(described)
 
         earlier = self.previous.summary["failures"] if self.previous else []
         entries = [entry for entry in earlier if entry.get("split") in self.carried]
@@ -117,6 +114,14 @@ class Diff:
         ]
         entries.sort(key=lambda entry: (entry["path"], entry["split"]))
         return [failure for failure, _ in found], {"failed": len(entries), "failures": entries}
+
+    def guard_removals(self, table: pd.DataFrame) -> None:
+        """Raise RefusedError if `table` lacks over half of a split, unless that is allowed."""
+        if self.previous and self.stored is not None and not self.options.allow_removals:
+            # With --split, the user has said which split the source replaces.
+            splits = () if self.options.split else self.previous.splits.values()
+            relocated = [split.name for split in splits if split.source != self.source]
+            refuse_mass_removal(self.stored, table, relocated)
 
     def differs(self, summary: dict[str, Any]) -> bool:
         """Whether a new commit, with this record of failures, would say anything new."""
@@ -156,6 +161,7 @@ def compare_with_store(store: Store, found: Preparation, options: RunOptions) ->
     for name, stored in previous.splits.items() if previous else ():
         if name in dropped:
             continue
+        reason = f"it was lost to damage: run typica on {stored.source} with --split {name}"
         try:
             table = stored_table(stored)
         except DamagedStoreError:
@@ -163,22 +169,21 @@ def compare_with_store(store: Store, found: Preparation, options: RunOptions) ->
                 raise
             # A listed split is known again by its content. One from elsewhere cannot be.
             if name in kept:
-                lost.append(Failure(f"{name}/", _LOST))
+                lost.append(Failure(f"{name}/", reason))
             continue
         if name not in kept:
             tables.append(table)
             continue
         whole = table["pack"].isin(live)
-        lost += [Failure(f"{name}/{path}", _LOST) for path in table["path"][~whole]]
+        lost += [Failure(f"{name}/{path}", reason) for path in table["path"][~whole]]
         if whole.any():
             carried[name] = table[whole]
     if TRAIN in kept and TRAIN not in carried:
         raise DamagedStoreError("The split train is damaged: run --verify on its own source first.")
     known = pd.concat(tables, ignore_index=True) if tables else None
-    table = recall(items, known, live)
-    if known is not None and not options.allow_removals:
-        refuse_mass_removal(known, table)
-    return Diff(options, found.listing, previous, table, known, carried, lost)
+    diff = Diff(options, found.listing, previous, recall(items, known, live), known, carried, lost)
+    diff.guard_removals(diff.table)
+    return diff
 
 
 @stage("Verify")
@@ -188,5 +193,10 @@ def verify_store(store: Store) -> list[str]:
     names = store.packs.names()
     parts = [names[start : start + 16] for start in range(0, len(names), 16)]
     damage = [reason for found in fan_out("Verify", verify_packs, parts, store) for reason in found]
-    damage += store.withdraw_damaged_commits()
-    return [f"Rebuilt after damage: {reason}." for reason in damage]
+    notes = [f"Rebuilt after damage: {reason}." for reason in damage]
+    for reason in store.withdraw_damaged_commits():
+        notes.append(
+            f"The record of {reason}. If it was the latest, the options, splits and zero-shot "
+            "model that it added are lost: check `typica status`, and give them again."
+        )
+    return notes

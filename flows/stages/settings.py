@@ -74,7 +74,7 @@ def plan_run(store: Store, diff: Diff, found: Preparation, options: RunOptions) 
             raise
         before = Settings.of(replace(previous, zeroshot=None))
         notes.append("The zero-shot settings were lost to damage: repeat `typica zeroshot fit`.")
-    if not options.labels and "labels" not in options.cleared():
+    if "labels" not in options.cleared():
         _refuse_forgotten_table(diff, before)
     settings = _updated(before, diff, found.hierarchy, options)
 
@@ -118,8 +118,11 @@ def _updated(
     given.pop("hierarchy", None)
     if options.head:
         given["head"] = read_head_option(options.head)
+    partial = bool(options.split) or TRAIN in diff.carried
     tree = diff.listing.groups or before.tree
-    if tree and (options.split or TRAIN in diff.carried):
+    if "hierarchy" in options.cleared() and not partial:
+        tree = diff.listing.groups
+    if tree and partial:
         tree = {**(before.tree or {}), **tree}  # A part of a collection shows a part of its tree.
     labels = {name: url for name, url in before.labels.items() if name in diff.carried}
     settings = replace(
@@ -144,7 +147,7 @@ def _split_notes(diff: Diff, previous: Commit, dropped: Sequence[str]) -> list[s
         f"There is no split {name} to drop." for name in dropped if name not in previous.splits
     ]
     for name in diff.carried:
-        if name != TRAIN and is_gone(source := previous.splits[name].source):
+        if name != TRAIN and is_gone(source := previous.splits[name].source, diff.source):
             notes.append(
                 f"The split {name} is kept, though its source {source} is gone: "
                 f"--drop-split {name} removes it."
@@ -159,13 +162,20 @@ def _refuse_forgotten_table(diff: Diff, before: Settings) -> None:
     unknown = diff.stored[~diff.stored["split"].isin(list(before.labels))]
     if unknown.empty:
         return
-    keys = ["split", "path"]
-    pairs = diff.table[[*keys, "label"]].astype("str").merge(unknown[[*keys, "label"]], on=keys)
-    undone = (pairs["label_x"] != pairs["label_y"]).sum()
-    if undone and (tables := [url for url in before.inputs if not _is_hierarchy(url)]):
+    table, columns = diff.table, ["split", "path", "stamp", "label"]
+    if diff.options.labels:
+        table = table[table["split"].isin(list(diff.listing.by_folders))]
+    now = table[columns].astype({"split": "str", "label": "str"})
+    pairs = now.merge(unknown[columns], on="path", suffixes=("", "_before"))
+    # The stamp finds an image whose split was renamed.
+    same = (pairs["split"] == pairs["split_before"]) | (pairs["stamp"] == pairs["stamp_before"])
+    undone = pairs[same & (pairs["label"] != pairs["label_before"])]
+    tables = [url for url in before.inputs if url != diff.options.labels] if len(undone) else []
+    if tables := [url for url in tables if not _is_hierarchy(url)]:
         raise TypicaError(
-            f"This run would change {undone:,} labels that may have come from {listed(tables)}: "
-            "give the table once more with --labels, or add --clear labels to do without it."
+            f"This run would change {len(undone):,} labels of {listed(undone['split'].unique())} "
+            f"that may have come from {listed(tables)}: give the table once more with --labels "
+            "(and --split, if it is for one split), or add --clear labels to do without it."
         )
 
 

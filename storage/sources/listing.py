@@ -43,6 +43,8 @@ class Listing:
         Each class's groups, if the folders form a group/class tree.
     tables : dict
         For each split, the URL of the label table that is in force, or None.
+    by_folders : set of str
+        The splits whose labels come from the names of their folders.
     places : dict
         The split and path of each of the `failures` that is an image.
     """
@@ -54,6 +56,7 @@ class Listing:
     notes: list[str]
     groups: dict[str, list[str]] | None
     tables: dict[str, str | None]
+    by_folders: set[str]
     places: dict[str, tuple[str, str]]
 
 
@@ -105,21 +108,28 @@ def list_collection(
     except Exception as error:
         raise _listing_error(source, error) from error
     found = [layout.storable(name) if name else "" for name in items["split"].unique()]
-    own_name = (split or _own_name(names, source)) if found == [""] else ""
-    chosen = split or own_name
-    wanted = [chosen] if chosen else found
-    in_force = {} if labels else _tables_in_force(wanted, tables or {})
+    has_splits, remembered = found != [""], tables or {}
+    if split or has_splits:
+        wanted = [split] if split else found
+    else:
+        wanted = [TRAIN] if not names or TRAIN in names else list(names)
+    renamed = [] if split else [name for name in names if name not in wanted]
+    in_force = {} if labels else _tables_in_force(wanted, renamed if has_splits else [], remembered)
+    if not has_splits and len(set(in_force.values())) > 1:
+        raise _several_names(source, wanted)
     items = label_items(items, files, labels, in_force, split, diagnostics)
     del files
-    items = _choose_split(items, split, own_name, source)
-    shared = labels or in_force.get(own_name)
+    items = _choose_split(items, split, wanted, source)
+    shared = labels or (None if has_splits else in_force[wanted[0]])
     used_tables = {str(name): shared or in_force.get(name) for name in items["split"].unique()}
+    by_folders = set(items["split"][items["label"].isna()].unique())
     items, groups = layout.label_by_folders(items, source, diagnostics)
     items, places = _without_failures(items, source, diagnostics)
     kind = _kind(items, source)
     items = _sorted(items)
     ignored, notes = dict(diagnostics.ignored), list(dict.fromkeys(diagnostics.notes))
-    return Listing(items, kind, ignored, diagnostics.failures, notes, groups, used_tables, places)
+    failures = diagnostics.failures
+    return Listing(items, kind, ignored, failures, notes, groups, used_tables, by_folders, places)
 
 
 def _sorted(items: pd.DataFrame) -> pd.DataFrame:
@@ -131,20 +141,26 @@ def _sorted(items: pd.DataFrame) -> pd.DataFrame:
     return items[_COLUMNS].sort_values(["split", "origin", "sequence", "path"], ignore_index=True)
 
 
-def _own_name(names: Sequence[str], source: str) -> str:
-    """The name of a source that has no splits: the one that it was last given, or else `train`."""
-    if not names or TRAIN in names:
-        return TRAIN
-    if len(names) > 1:
-        raise TypicaError(f"{source} is stored as the splits {listed(names)}: name one by --split.")
-    return names[0]
+def _several_names(source: str, names: Sequence[str]) -> TypicaError:
+    return TypicaError(f"{source} is stored as the splits {listed(names)}: name one by --split.")
 
 
 def _tables_in_force(
-    splits: Sequence[str], remembered: Mapping[str, str | None]
+    splits: Sequence[str], vanished: Sequence[str], remembered: Mapping[str, str | None]
 ) -> dict[str, str | None]:
-    """Each split's remembered table. A new split gets the one that all the others share."""
-    known = {remembered[split] for split in splits if split in remembered}
+    """Each split's remembered table.
+
+    A new split may be one that has `vanished` under another name, and so takes over its table.
+    Otherwise it gets the table that all the others share.
+    """
+    known = {remembered.get(split) for split in vanished} - {None}
+    new = [split for split in splits if split not in remembered]
+    if new and len(known) > 1:
+        raise TypicaError(
+            f"{new[0]} may be one of the splits {listed(vanished)}, which had different label "
+            f"tables: run with --split {new[0]} --labels FILE first."
+        )
+    known = known or {remembered[split] for split in splits if split in remembered}
     shared = known.pop() if len(known) == 1 else None
     return {split: remembered.get(split, shared) for split in splits}
 
@@ -234,11 +250,13 @@ def _with_unique_paths(items: pd.DataFrame, diagnostics: Diagnostics) -> pd.Data
 
 
 def _choose_split(
-    items: pd.DataFrame, split: str | None, own_name: str, source: str
+    items: pd.DataFrame, split: str | None, wanted: Sequence[str], source: str
 ) -> pd.DataFrame:
     found = sorted(items["split"].unique())
     if found == [""]:
-        return items.assign(split=own_name)
+        if len(wanted) > 1:
+            raise _several_names(source, wanted)
+        return items.assign(split=wanted[0])
     names = {name: layout.storable(name) for name in found}
     if len(set(names.values())) < len(names):
         raise TypicaError(f"Splits of {source} are named too alike ({listed(found)}): rename one.")

@@ -221,6 +221,7 @@ class Group:
 
     def check(self, name: str) -> None:
         """Read every chunk of an array, and raise for the first that is missing or damaged."""
+        _open.cache_clear()  # Its metadata may have been damaged since this process opened it.
         array = self._array(name)
         for index in np.ndindex(array.cdata_shape if array.ndim else ()):
             with _checked(f"{self.url}/{name}"):

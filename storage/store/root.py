@@ -128,7 +128,9 @@ class Store:
         if list_names(f"{self.url}/commits"):
             return False
         names = set(list_names(f"{self.url}/runs"))
-        return bool(names) and all(f"{name.split('.')[0]}{REFUSED}" in names for name in names)
+        if not names:  # `prune` has removed them, and what they extracted if it was old enough.
+            return not self.packs.names()
+        return all(f"{name.split('.')[0]}{REFUSED}" in names for name in names)
 
     def require(self, identity: Identity) -> None:
         """Raise a TypicaError unless the store belongs to the model `identity`."""

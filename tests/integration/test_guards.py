@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from shapes import draw_shape
 
@@ -50,6 +51,39 @@ def test_a_relocated_source_takes_its_splits_along(photos, tmp_path, relocate):
     assert api.duplicates(store).identical == 0
 
 
+def test_a_source_that_leaves_an_empty_folder_behind_has_moved(photos, tmp_path):
+    run(photos, tmp_path / "out")
+    moved = photos.rename(tmp_path / "moved")
+    photos.mkdir()
+    shutil.copytree(moved / "val", moved / "train", dirs_exist_ok=True)
+    shutil.rmtree(moved / "val")
+    assert run(moved, tmp_path / "out").splits == {"train": 48}
+
+
+def test_another_source_with_the_same_paths_does_not_replace_train_unasked(tmp_path):
+    for name, rows in {"a": 18, "b": 12}.items():
+        features = np.random.default_rng(rows).normal(size=(rows, 4))
+        np.savez(tmp_path / name, features=features, labels=np.arange(rows) % 2)
+    api.run(tmp_path / "a.npz", tmp_path / "out")
+    with pytest.raises(TypicaError, match=r"18 of the 18 stored images of train.*--split NAME"):
+        api.run(tmp_path / "b.npz", tmp_path / "out")
+    assert api.run((tmp_path / "a.npz").rename(tmp_path / "c.npz"), tmp_path / "out").extracted == 0
+
+
+def test_a_repair_leaves_a_store_that_reports(photos, tmp_path):
+    store = tmp_path / "out"
+    run(photos, store)
+    assert api.status(store, verify=True).whole
+    next(store.glob("runs/*/train/path/c.0")).unlink()
+    next(store.glob("packs/*/features/zarr.json")).write_bytes(b"")
+    assert len(api.status(store, verify=True).problems) == 2
+    run(photos, store, verify=True)
+    assert api.status(store, verify=True).whole
+    assert api.report(store, tmp_path / "report.html").images == 48
+    with pytest.raises(DamagedStoreError, match="only the earlier one"):
+        api.changes(store)
+
+
 def test_a_file_that_fails_is_not_called_removed(photos, tmp_path):
     store = tmp_path / "out"
     run(photos, store)
@@ -75,11 +109,15 @@ def test_a_first_run_that_is_refused_makes_no_store(photos, tmp_path, monkeypatc
     assert not Path("out").exists()
 
 
-def test_a_store_whose_only_run_was_refused_is_free_for_another_model(photos, tmp_path):
+@pytest.mark.parametrize("grace_hours", [24, 0])
+def test_a_store_whose_only_run_was_refused_is_free_for_another_model(
+    photos, tmp_path, grace_hours
+):
     (tmp_path / "junk/a").mkdir(parents=True)
     (tmp_path / "junk/a/1.jpg").write_bytes(b"junk")
     with pytest.raises(TypicaError, match="No image"):
         api.run(tmp_path / "junk", tmp_path / "out", model="gist")
+    api.prune(tmp_path / "out", grace_hours=grace_hours)
     assert run(photos, tmp_path / "out").extracted == 48
     with pytest.raises(TypicaError, match="belongs to phog"):
         api.run(photos, tmp_path / "out", model="gist")

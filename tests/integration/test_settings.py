@@ -79,7 +79,18 @@ def test_each_split_keeps_its_own_table_and_name(photos, tmp_path):
     assert label(store, "cross/1000.png", "val") == "circle"
     (more / "cross/0.png").unlink()
     assert run(more, store).splits == {"train": 36, "new": 2, "val": 12}
-    assert run(photos, store, drop_split=["new"]).splits == {"train": 36, "val": 12}
+    (photos / "val").rename(photos / "test")
+    assert run(photos, store, drop_split=["new"]).splits == {"train": 36, "test": 12}
+    assert label(store, "cross/1000.png", "test") == "circle"
+
+
+def test_a_table_that_makes_splits_can_be_given_again_or_left_out(photos, tmp_path):
+    store, more, table = tmp_path / "out", tmp_path / "more", tmp_path / "more.csv"
+    add_class(more, 70)
+    table.write_text("path,label,split\n0.png,cross,val\n1.png,cross,test\n2.png,cross,test")
+    run(photos / "train", store)
+    assert run(more, store, labels=table).splits == {"train": 36, "test": 2, "val": 1}
+    assert (run(more, store, labels=table).commit, run(more, store).commit) == (2, 2)
 
 
 def test_a_store_that_did_not_record_its_table_keeps_the_corrections(photos, tmp_path):
@@ -92,6 +103,11 @@ def test_a_store_that_did_not_record_its_table_keeps_the_corrections(photos, tmp
     write_record(str(path), record)
     with pytest.raises(TypicaError, match=r"may have come from .*labels\.csv.* once more"):
         run(photos, store)
+    other = tmp_path / "val.csv"
+    other.write_text("path,label\nval/cross/1000.png,cross")
+    with pytest.raises(TypicaError, match="1 labels of 'train'"):
+        run(photos, store, labels=other)
+    run(photos, store, labels=table)
     assert label(store, "cross/0.png") == "circle"
 
 
@@ -108,6 +124,11 @@ def test_a_hierarchy_file_overrules_the_tree_until_it_is_cleared(tree, hierarchy
     run(tree, store)
     assert (api.status(store).zeroshot, api.zeroshot_remove(store).removed) == (False, False)
     assert api.zeroshot_fit(store).seen == ["circle", "cross", "plus", "square"]
+
+    for folder in list(tree.glob("*/*")):
+        folder.rename(tree / folder.name)
+    run(tree, store, clear=["hierarchy"])
+    assert api.status(store).settings["zeroshot"] is None
 
 
 def test_a_fit_with_no_options_keeps_the_stored_ones(finished, hierarchy, tmp_path):

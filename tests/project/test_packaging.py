@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from checkout import LAYERS, ROOT
 
-
 pytestmark = pytest.mark.slow
 
 
