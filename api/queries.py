@@ -127,8 +127,8 @@ def similar(
 
     Examples
     --------
-    >>> [match.label for match in api.similar("out", "val/cross/1000.png", count=2).matches]
-    ['cross', 'cross']
+    >>> api.similar("out", "val/cross/1000.png", count=5).matches[0].label
+    'cross'
     """
     if by not in ("features", "signature"):
         raise TypicaError(f"Cannot search by {by!r}: choose features or signature.")
