@@ -127,16 +127,17 @@ def steady_evidence(classifiers: Classifiers, images: Images, evidence: Evidence
         return evidence
     assert direction_head is not None and evidence.directions is not None
     features, seen, unseen = images.features, images.copies > 0, images.copies == 0
-    logits, along = evidence.logits.copy(), np.zeros_like(evidence.directions)
-    logits[seen], along[seen] = leave_one_out.logits(
-        features[seen], images.labels[seen], images.copies[seen]
-    )
-    logits[unseen] = classifiers.head.logits(features[unseen])
-    along[unseen] = direction_head.logits(features[unseen])
-    along /= _lengths(features, classifiers.scaling)
-    directions = np.where((seen | unseen)[:, None], along, evidence.directions)
+    logits, along = leave_one_out.logits(features[seen], images.labels[seen], images.copies[seen])
+    lengths = _lengths(features, classifiers.scaling)
+    along /= lengths[seen]
+    if seen.all():  # as is usual, and then nothing need be copied
+        return replace(evidence, logits=logits, directions=along, checkable=seen)
+    steady_logits, directions = evidence.logits.copy(), evidence.directions.copy()
+    steady_logits[seen], directions[seen] = logits, along
+    steady_logits[unseen] = classifiers.head.logits(features[unseen])
+    directions[unseen] = direction_head.logits(features[unseen]) / lengths[unseen]
     checkable = evidence.checkable | seen
-    return replace(evidence, logits=logits, directions=directions, checkable=checkable)
+    return replace(evidence, logits=steady_logits, directions=directions, checkable=checkable)
 
 
 def _lengths(features: np.ndarray, scaling: Scaling) -> np.ndarray:

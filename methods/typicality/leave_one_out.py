@@ -89,43 +89,64 @@ class LeaveOneOut:
         copies, counts = copies.astype(np.float32)[:, None], self.counts[labels, None]
         # The class's mean moves away from the row by this share of the distance between them.
         retreat = copies / (counts - copies)
-        own = labels[:, None] == np.arange(len(self.counts))
-        discriminant = self._discriminant(points, labels, own, copies, retreat)
-        directions = self._directions(points, labels, own, retreat)
+        discriminant = self._discriminant(points, labels, copies, retreat)
+        directions = self._directions(points, labels, retreat)
         return _centred(discriminant), _centred(directions)
 
     def _discriminant(
-        self,
-        points: np.ndarray,
-        labels: np.ndarray,
-        own: np.ndarray,
-        copies: np.ndarray,
-        retreat: np.ndarray,
+        self, points: np.ndarray, labels: np.ndarray, copies: np.ndarray, retreat: np.ndarray
     ) -> np.ndarray:
         """A logit is minus half the squared whitened distance to the class's mean."""
         points, means = points @ self.whitener, self.whitened_offsets
-        logits = points @ means.T - _dots(means, means).T / 2
         residuals = points - means[labels]
         distance = _dots(residuals, residuals)
         # The covariance loses this multiple of the residual's outer product, so its inverse gains.
         loss = self.scatter_weight * copies * (1 + retreat)
         gain = 1 / np.maximum(1 - loss * distance, 1e-6)
-        overlap = _dots(residuals, points) - residuals @ means.T
-        own_growth = distance * (gain * (1 + retreat) ** 2 - 1)
-        return logits - np.where(own, own_growth, loss * gain * overlap**2) / 2
+
+        logits = points @ means.T
+        # Each class's distance grows by the residual's overlap with the way to that class.
+        growth = _products_of_own_class(means, labels)
+        growth -= logits
+        growth += _dots(residuals, points)
+        np.square(growth, out=growth)
+        growth *= loss * gain / 2
+        own = np.arange(len(labels)), labels
+        growth[own] = (distance * (gain * (1 + retreat) ** 2 - 1) / 2)[:, 0]
+        logits -= growth
+        logits -= _dots(means, means).T / 2
+        return logits
 
     def _directions(
-        self, points: np.ndarray, labels: np.ndarray, own: np.ndarray, retreat: np.ndarray
+        self, points: np.ndarray, labels: np.ndarray, retreat: np.ndarray
     ) -> np.ndarray:
         """A logit is the row's component along the class's offset, both from the moved centre."""
         offsets, share = self.offsets, np.float32(1 / len(self.counts))
         step = retreat * (offsets[labels] - points)
-        # The centre follows the class's mean by `share` of its step, which moves every offset.
-        points, moved = points - share * step, own - share
-        products = points @ offsets.T + moved * _dots(points, step)
-        growth = moved * (2 * step @ offsets.T + moved * _dots(step, step))
-        lengths = np.sqrt(np.maximum(_dots(offsets, offsets).T + growth, 0))
-        return products / (lengths + 1e-6 * np.linalg.norm(self.centre) + 1e-30)
+        products = points @ offsets.T
+        along_step = _products_of_own_class(offsets, labels)
+        along_step -= products
+        along_step *= retreat
+        # The centre follows the class's mean by `share` of its step. That moves the row and every
+        # other offset back by as much, and the class's own offset forward by the rest.
+        products -= share * along_step
+        row_along_step, step_squared = _dots(points - share * step, step), _dots(step, step)
+        floor = 1e-6 * np.linalg.norm(self.centre) + 1e-30
+
+        def component(
+            moved: np.float32, products: np.ndarray, along: np.ndarray, squared: np.ndarray
+        ) -> np.ndarray:
+            lengths = 2 * moved * along
+            lengths += squared
+            lengths += moved**2 * step_squared
+            np.sqrt(np.maximum(lengths, 0, out=lengths), out=lengths)
+            lengths += floor
+            return np.divide(products + moved * row_along_step, lengths, out=lengths)
+
+        own, squared = (np.arange(len(labels))[:, None], labels[:, None]), _dots(offsets, offsets)
+        logits = component(-share, products, along_step, squared.T)
+        logits[own] = component(1 - share, products[own], along_step[own], squared[labels])
+        return logits
 
     @cached_property
     def whitened_offsets(self) -> np.ndarray:
@@ -138,6 +159,13 @@ def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", first, second)[:, None]
 
 
+def _products_of_own_class(means: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`means[labels] @ means.T`, which is cheap where the rows are of a few classes."""
+    classes, places = np.unique(labels, return_inverse=True)
+    return (means[classes] @ means.T)[places]
+
+
 def _centred(logits: np.ndarray) -> np.ndarray:
     """Fitted heads are centred across the classes, and so are their logits."""
-    return logits - logits.mean(axis=1, keepdims=True)
+    logits -= logits.mean(axis=1, keepdims=True)
+    return logits
