@@ -161,6 +161,7 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
         before, after, before.place ^ before.content, after.place ^ after.content
     )
     unreadable = before.unpaired[np.isin(before.place[before.unpaired], _failed_places(current))]
+    unreadable = np.union1d(unreadable, _behind_dead_links(previous, before.unpaired, current))
     before.unpaired = np.setdiff1d(before.unpaired, unreadable)
     moved_from, moved = _pair(before, after, before.content, after.content)
     _, edited = _pair(before, after, before.place, after.place)
@@ -213,6 +214,18 @@ def _failed_places(commit: Commit) -> np.ndarray:
     failed = [entry for entry in commit.summary.get("failures", ()) if "image" in entry]
     paths, splits = ([entry[key] for entry in failed] for key in ("image", "split"))
     return _hashes(paths) * _ODD + _hashes(splits)
+
+
+def _behind_dead_links(previous: Commit, positions: np.ndarray, current: Commit) -> np.ndarray:
+    """Those of some positions in `previous` whose folder is now a link that leads nowhere."""
+    failures = current.summary.get("failures", ())
+    folders = tuple(f"{entry['path']}/" for entry in failures if entry.get("split") == "")
+    behind = []
+    for split, found, rows in previous.locate(positions) if folders else ():
+        for position, path in zip(found, split.read("path", rows).tolist(), strict=True):
+            if path.startswith(folders) or f"{split.name}/{path}".startswith(folders):
+                behind.append(position)
+    return np.array(behind, int)
 
 
 def _hashes(texts: list[str]) -> np.ndarray:

@@ -96,6 +96,10 @@ def test_a_file_that_fails_is_not_called_removed(photos, tmp_path):
     ]
     assert run(photos / "val/circle", store, split="new").failed == 0
     assert api.status(store).failed == 2
+    shutil.rmtree(photos / "val/square")
+    (photos / "val/square").symlink_to(tmp_path / "unmounted")
+    run(photos, store)
+    assert (api.changes(store).unreadable.count, api.changes(store).removed.count) == (4, 0)
 
 
 @pytest.mark.parametrize(
