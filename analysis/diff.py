@@ -218,12 +218,13 @@ def refuse_mass_removal(
     gone = stored.drop(index=in_place.index.difference(_absent(in_place, table, _PLACE).index))
     gone = _absent(gone, read, ["split", *DIGEST])
     gone = _absent(gone, _absent(read, stored, [*_PLACE, *DIGEST]), DIGEST)
-    doubtful = len(_absent(unread, in_place, _PLACE))
+    doubtful = _absent(unread, in_place, _PLACE)["split"]
     for split, lost in gone["split"].value_counts().items():
         size = sizes[str(split)]
-        if 2 * (lost - doubtful) > size:
+        if 2 * (lost - len(doubtful)) > size:
+            missing = lost - (doubtful == split).sum()  # Unread files there probably survived.
             raise RefusedError(
-                f"{lost:,} of the {counted(size, 'stored image')} of {split} are missing "
+                f"{missing:,} of the {counted(size, 'stored image')} of {split} are missing "
                 "or unreadable: check that the source is mounted, then add --allow-removals, "
                 "or --split NAME for further images."
             )

@@ -22,6 +22,7 @@ from .evidence import Classifiers, Evidence, Images, gather_evidence, steady_evi
 REVIEW_ODDS = 5  # the least odds of a rival against the label that call for a review
 SIGNAL_WEIGHTS = {"margin": 1, "direction": 0.6, "density": 0.2, "logit": 2}  # "length" is fitted
 SIGNAL_CAP = 3  # in standard deviations, so that no freak value makes an image typical
+ROUNDING = 1e-4  # raw typicalities that are this close count as equal
 LOW_LOGIT = -1.5  # in standard deviations; a logit counts only as far as it is below this
 
 
@@ -294,6 +295,10 @@ class Reference:
             members = self.values[self.edges[index] : self.edges[index + 1]]
             levels, counts = np.unique(members, return_counts=True)
             rows = classes == index
-            within = np.interp(raw_typicality[rows], levels, counts.cumsum() / len(members))
-            shares[rows] = within / (1 + np.maximum(levels[0] - raw_typicality[rows], 0))
+            values = raw_typicality[rows]
+            # Copies of an image differ by rounding, and must get the same share.
+            reached = np.searchsorted(levels, values + ROUNDING, side="right") - 1
+            values = np.where(reached >= 0, np.maximum(values, levels[reached]), values)
+            within = np.interp(values, levels, counts.cumsum() / len(members))
+            shares[rows] = within / (1 + np.maximum(levels[0] - values, 0))
         return shares
