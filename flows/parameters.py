@@ -106,6 +106,10 @@ class Options:
         """The options that the store keeps, by name. One that was left out is None."""
         return {f.name: getattr(self, f.name) for f in self.fields() if f.metadata["remembered"]}
 
+    def given(self) -> dict[str, Any]:
+        """The remembered options that were not left out."""
+        return {name: value for name, value in self.remembered().items() if value is not None}
+
     def cleared(self) -> list[str]:
         """The remembered options that are to go back to their defaults."""
         return getattr(self, "clear", None) or []

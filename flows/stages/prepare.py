@@ -25,7 +25,7 @@ from ...storage.store.selection import labelled_splits
 from ...storage.store.settings import Settings
 from ...storage.tables import read_hierarchy
 from ...storage.urls import is_local, resolve
-from ..options import EvaluationOptions, FitOptions, RunOptions, ZeroShotOptions
+from ..options import EvaluationOptions, FitOptions, RunOptions
 from .model import Choice, choose_model
 
 MAX_TRIALS = 1_000
@@ -158,7 +158,7 @@ def prepare_fit(options: FitOptions) -> tuple[Store, Commit, Settings]:
         require_whole(store, commit)
     settings, zeroshot, is_new = _with_hierarchy(commit, options.hierarchy)
     defaults = ZeroShotSettings(zeroshot.hierarchy)
-    changes = {name: getattr(defaults, name) for name in options.cleared()} | _given(options)
+    changes = {name: getattr(defaults, name) for name in options.cleared()} | options.given()
     zeroshot = replace(zeroshot, **changes)
     try:
         zeroshot.check(commit.classes, list(commit.splits), strict=is_new)
@@ -217,7 +217,7 @@ def prepare_evaluation(options: EvaluationOptions) -> EvaluationPlan:
         require_not_input(f"{options.pictures}/confusion.png", commit)
     named = [commit.split(options.split)] if options.split else labelled_splits(commit)
     split = named[0] if named else commit.splits[TRAIN]
-    refits = options.hierarchy or options.seeds is not None or _given(options)
+    refits = options.hierarchy or options.seeds is not None or options.given()
     held_out = options.held_out or ([1] if refits or split.name == TRAIN else [])
     if not held_out:
         return EvaluationPlan(store, commit, _with_hierarchy(commit, None)[1], split, [])
@@ -237,7 +237,7 @@ def prepare_evaluation(options: EvaluationOptions) -> EvaluationPlan:
     _, settings, is_new = _with_hierarchy(commit, options.hierarchy)
     if options.method not in (None, settings.method):
         settings = ZeroShotSettings(settings.hierarchy)
-    settings = replace(settings, unseen=(), **_given(options))
+    settings = replace(settings, unseen=(), **options.given())
     settings.check(commit.classes, list(commit.splits), strict=is_new)
     trials = [(q, seed) for q in dict.fromkeys(held_out) for seed in range(first, first + seeds)]
     return EvaluationPlan(store, commit, settings, split, trials)
@@ -255,9 +255,4 @@ def _with_hierarchy(commit: Commit, url: str | None) -> tuple[Settings, ZeroShot
             f"{commit.store} has no zero-shot model yet: name a table of classes and groups with "
             "--hierarchy FILE."
         )
-    known = before.zeroshot.hierarchy if before.zeroshot else None
-    return settings, settings.zeroshot, bool(url) and settings.zeroshot.hierarchy != known
-
-
-def _given(options: ZeroShotOptions) -> dict[str, Any]:
-    return {name: value for name, value in options.remembered().items() if value is not None}
+    return settings, settings.zeroshot, bool(url) and before.is_new(settings.zeroshot.hierarchy)

@@ -81,8 +81,7 @@ def plan_run(store: Store, diff: Diff, found: Preparation, options: RunOptions) 
     classes = diff.classes(diff.table)
     if not found.store and not store.identity.needs_training:
         pretrained_head(store, classes, settings.head)
-    known = before.zeroshot.hierarchy if before.zeroshot else None
-    is_new, zeroshot = found.hierarchy not in (None, known), settings.zeroshot
+    is_new, zeroshot = before.is_new(found.hierarchy), settings.zeroshot
     try:
         if zeroshot:
             zeroshot.check(classes, [*diff.table["split"].unique(), *diff.carried], strict=is_new)
@@ -112,7 +111,7 @@ def _updated(
 ) -> Settings:
     """The stored settings, with what this run gives or clears."""
     kept = {name: value for name, value in before.options.items() if name not in options.cleared()}
-    given = {name: value for name, value in options.remembered().items() if value is not None}
+    given = options.given()
     # The store keeps what these three files say or apply to, and not just the option's value.
     given.pop("labels", None)
     given.pop("hierarchy", None)

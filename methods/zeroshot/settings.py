@@ -1,12 +1,12 @@
 """Everything that decides a zero-shot model, apart from the collection."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, get_args
 
 from ...errors import TypicaError
 from ...phrases import hint
-from . import OPTIONS, Codebook, Method
+from . import Codebook, Method
 from .hierarchy import Hierarchy, Taxonomy, match
 from .methods import MAX_TOPICS, METHODS, Recipe
 
@@ -125,7 +125,8 @@ class ZeroShotSettings:
 
     def options(self) -> dict[str, Any]:
         """The method, and each other option of `zeroshot fit` that is not at its default."""
-        return self._given(OPTIONS) | ({"unseen": list(self.unseen)} if self.unseen else {})
+        names = [field.name for field in fields(self) if field.name != "hierarchy"]
+        return self._given(names) | ({"unseen": list(self.unseen)} if self.unseen else {})
 
     def to_record(self) -> dict[str, Any]:
         """The settings as values that JSON can hold."""

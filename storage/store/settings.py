@@ -70,6 +70,11 @@ class Settings:
         zeroshot = replace(self.zeroshot or ZeroShotSettings(hierarchy), hierarchy=hierarchy)
         return replace(self.reading(url), hierarchy=url, zeroshot=zeroshot, use_tree=True)
 
+    def is_new(self, hierarchy: Hierarchy | None) -> bool:
+        """Whether a hierarchy is given that is not the remembered one."""
+        known = self.zeroshot.hierarchy if self.zeroshot else None
+        return hierarchy not in (None, known)
+
     def reading(self, *urls: str | None) -> "Settings":
         """The same settings, with some more tables among the inputs."""
         return replace(self, inputs=sorted({*self.inputs, *filter(None, urls)}))
