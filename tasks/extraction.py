@@ -141,3 +141,5 @@ def _versions() -> dict[str, str]:
 def gather(part: Part, store: Store) -> None:
     """Copy a part's features out of the packs, so that later stages read a class in one go."""
     part.write(features=store.packs.features(part.read("pack"), part.read("row"), part.split.width))
+    unknown = np.full(part.rows.stop - part.rows.start, -1)
+    part.write(width=unknown, height=unknown, file_size=unknown)

@@ -69,7 +69,8 @@ def score_images(part: Part, commit: Commit) -> None:
         columns = model.describe(features, labels, part.read("predicted_index"), part.read("fit"))
     else:
         columns = model.score(_images(part, commit))
-    part.write(**columns)
+    rows = len(columns["typicality"])
+    part.write(**columns, off_topic=np.zeros(rows), outlier=np.zeros(rows, bool))
 
 
 def _images(part: Part, commit: Commit) -> Images:

@@ -71,6 +71,7 @@ def write_split(
     source : str
         The URL that the images were read from.
     """
+    table = table.assign(split=name)
     index = pd.Index(classes, dtype="str").get_indexer(pd.Index(table["label"]))
     places = np.where(index < 0, len(classes), index)
     order = np.argsort(places, kind="stable")
@@ -80,7 +81,7 @@ def write_split(
     for column in COLUMNS.values():
         if column.gathered:
             split.declare(column.name)
-    for column in ("path", "label", "pack"):
+    for column in ("path", "label", "pack", "split"):
         for start in range(0, len(table), _TEXT_ROWS):
             texts = table[column].take(order[start : start + _TEXT_ROWS])
             group.write(column, start, texts.to_numpy(object))

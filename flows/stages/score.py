@@ -23,6 +23,8 @@ from ...storage.store.root import Store
 from ...tasks import scoring as tasks
 from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
+from .copies import group_copies
+from .quality import judge_quality
 
 PART_ROWS = 16_384
 
@@ -51,6 +53,8 @@ def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None)
     _index_training_images(commit, sample)
     del sample
     _find_neighbours(commit)
+    judge_quality(commit)
+    group_copies(commit)
     typical = _build_prototypes(commit, train, classifiers, own_head)
     _score_images(commit)
     return _notes(commit, typical)

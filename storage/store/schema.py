@@ -197,8 +197,7 @@ _TABLE = (
     Column(
         "digest",
         np.uint8,
-        "The first 16 bytes of the SHA-256 of the image's content. "
-        "Folds and samples derive from it.",
+        "The first 16 bytes of the SHA-256 of the image's content. Samples derive from it.",
         since=1,
         dimension="byte",
         gathered=True,
@@ -237,6 +236,54 @@ _TABLE = (
     Column("nearest_similarity", np.float32, "The cosine with that neighbour.", since=1),
     Column("predicted_index", np.int32, "The predicted class by its number.", since=1),
     Column("fit", np.float32, "The score of which `typicality` is the percentile.", since=1),
+    Column("split", TEXT, "The name of the image's split.", since=2, exported=True, gathered=True),
+    Column(
+        "off_topic",
+        np.float32,
+        "A score from 0 to 1 that is higher when the image is more likely to belong to no class.",
+        since=2,
+        exported=True,
+    ),
+    Column(
+        "copy_group",
+        TEXT,
+        "The name of the image's group of copies. It is empty if the image has no copy.",
+        since=2,
+        exported=True,
+    ),
+    Column(
+        "width",
+        np.int32,
+        "The upright image's width in pixels, or -1 if it is unknown.",
+        since=2,
+        exported=True,
+        gathered=True,
+    ),
+    Column("height", np.int32, "Its height likewise.", since=2, exported=True, gathered=True),
+    Column(
+        "file_size",
+        np.int64,
+        "The size of the image's file or array in bytes, or -1 if it is unknown.",
+        since=2,
+        gathered=True,
+    ),
+    Column(
+        "defect",
+        np.int8,
+        "What is wrong with the pixels, as a place in the list blank, dark, overexposed, blurred, "
+        "tiny. It is -1 if nothing is.",
+        since=2,
+    ),
+    Column("defect_score", np.float32, "How bad that defect is, from 0 to 1.", since=2),
+    Column(
+        "group_key",
+        np.uint64,
+        "A number that an image shares with its copies and with no other image. "
+        "Folds derive from it.",
+        since=2,
+    ),
+    Column("keep", bool, "Whether the image stays when its copies are removed.", since=2),
+    Column("outlier", bool, "Whether `off_topic` is high enough to be a finding.", since=2),
 )
 
 #: Every column of a split, by name.

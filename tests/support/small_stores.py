@@ -1,7 +1,10 @@
 """Small stores for tests of what reads them, scored by the flow's own stages in this process."""
 
 import hashlib
+import inspect
 import io
+import sys
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from unittest import mock
@@ -64,7 +67,7 @@ def commit_rows(url, splits, *, thumbnail=None, summary=None):
     summary = summary or {"failed": 0, "failures": []}
     model = run.child("model").make()
     draft = Commit(store.url, tuple(classes), made, model, packs=packs, summary=summary)
-    with _without_services(score):
+    with without_services():
         score.score_collection(draft, None)
     return store.commit(draft, after=store.newest())
 
@@ -75,14 +78,24 @@ def plain_jpeg(row):
     return file.getvalue()
 
 
-def _without_services(module):
-    """Make a module's stages plain functions, and run its tasks one after another."""
+@contextmanager
+def without_services():
+    """Make the stages plain functions, and run their tasks one after another."""
 
     def fan_out(title, task, items, *shared):
         return (task(item, *shared) for item in items)
 
-    stages = {name: f.__wrapped__ for name, f in vars(module).items() if hasattr(f, "__wrapped__")}
-    return mock.patch.multiple(module, **stages | {"fan_out": fan_out})
+    with ExitStack() as stack:
+        for name, module in list(sys.modules.items()):
+            if name.startswith("typica.flows.stages.") and hasattr(module, "fan_out"):
+                functions = {key: f for key, f in vars(module).items() if inspect.isfunction(f)}
+                stages = {k: f.__wrapped__ for k, f in functions.items() if _is_stage(f)}
+                stack.enter_context(mock.patch.multiple(module, **stages, fan_out=fan_out))
+        yield
+
+
+def _is_stage(function):
+    return function.__code__.co_qualname.startswith("stage.")
 
 
 @cache
