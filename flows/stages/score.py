@@ -1,4 +1,4 @@
-"""The stages from stored features to scores: head, index, neighbours, prototypes and scores.
+"""The stages from stored features to scores: index, neighbours, head, prototypes and scores.
 
 The steps are those of `methods.typicality.model`. Whatever needs every row runs on the workers,
 and only samples and sums come back to the flow.
@@ -12,7 +12,7 @@ import numpy as np
 
 from ...methods.neighbours import build_index, cell_count, fit_centroids
 from ...methods.typicality.evidence import Classifiers
-from ...methods.typicality.head import Head, Statistics
+from ...methods.typicality.head import BASIS_SAMPLE, Head, Statistics
 from ...methods.typicality.model import TrainingSet, choose_classifiers
 from ...methods.typicality.prototypes import build_prototypes
 from ...methods.typicality.scores import Reference, fit_scorer
@@ -49,12 +49,11 @@ def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None)
     for split in commit.splits.values():
         split.declare_results()
     train = _training_set(commit, head)
-    classifiers, own_head, sample = _choose_head(commit, train)
-    _index_training_images(commit, sample)
-    del sample
+    sample = _index_training_images(commit, train)
     _find_neighbours(commit)
     judge_quality(commit)
     group_copies(commit)
+    classifiers, own_head = _choose_head(commit, train, sample)
     typical = _build_prototypes(commit, train, classifiers, own_head)
     _score_images(commit)
     return _notes(commit, typical)
@@ -71,12 +70,10 @@ def _training_set(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None) ->
 
 
 @stage("Head")
-def _choose_head(commit: Commit, train: TrainingSet) -> tuple[Classifiers, Head, np.ndarray]:
-    """The classifiers, the head in the features' own units, and a sample of scaled features."""
-    # A model's columns share their units, and its cosines are what tells copies of an image.
-    precomputed = not Store.open(commit.store).identity.family.shares_units
-    scaling, sample = train.draw_sample(columns=precomputed)
-    models.write_scaling(commit.model, scaling)
+def _choose_head(
+    commit: Commit, train: TrainingSet, sample: np.ndarray
+) -> tuple[Classifiers, Head]:
+    """The classifiers, and the head in the features' own units."""
 
     def sum_classes(basis: np.ndarray | None) -> Iterator[Statistics]:
         if basis is not None:
@@ -84,12 +81,16 @@ def _choose_head(commit: Commit, train: TrainingSet) -> tuple[Classifiers, Head,
         pieces = parts(commit.splits[TRAIN], PART_ROWS)
         return fan_out("Class statistics", tasks.sum_classes, pieces, commit, train.projected)
 
-    classifiers, head = choose_classifiers(train, scaling, sample, sum_classes)
-    return classifiers, head, sample
+    return choose_classifiers(train, models.read_scaling(commit.model), sample, sum_classes)
 
 
 @stage("Index")
-def _index_training_images(commit: Commit, sample: np.ndarray) -> None:
+def _index_training_images(commit: Commit, training: TrainingSet) -> np.ndarray:
+    """Write the scaling and the index. Return the scaled sample that they were found from."""
+    # A model's columns share their units, and its cosines are what tells copies of an image.
+    precomputed = not Store.open(commit.store).identity.family.shares_units
+    scaling, sample = training.draw_sample(columns=precomputed)
+    models.write_scaling(commit.model, scaling)
     train = commit.splits[TRAIN]
     centroids = fit_centroids(sample, cell_count(train.rows))
     models.write_centroids(commit.model, centroids)
@@ -98,6 +99,7 @@ def _index_training_images(commit: Commit, sample: np.ndarray) -> None:
     # Each task streams all of `train`, so few large ones are best. Their vectors are float16.
     entries = parts(train, train.rows + train.chunk_rows, 3 * PART_BYTES)
     list(fan_out("Index", tasks.fill_index, entries, commit))
+    return sample[:BASIS_SAMPLE].copy()
 
 
 @stage("Neighbours")
