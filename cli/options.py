@@ -43,7 +43,7 @@ def _option(field: Field[Any]) -> Callable[[Any], Any]:
     if choices := choices_of(field):
         settings["type"] = click.Choice(choices)
     elif about["minimum"] is not None:
-        settings["type"] = click.IntRange(min=about["minimum"])
+        settings["type"] = click.IntRange(min=about["minimum"], max=about["maximum"])
     elif get_origin(kind) is list:
         settings |= {"type": get_args(kind)[0], "multiple": True}
         settings["help"] += " Repeat for more."

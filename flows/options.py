@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY
 
 from ..methods.zeroshot import Codebook, Method
 from ..vision.models.families import model_choices
-from ..vision.models.identity import Device, Precision
+from ..vision.models.identity import Device, Precision, View
 from .parameters import (
     Location,
     Options,
@@ -49,6 +49,18 @@ class RunOptions(Options):
     )
     precision: Precision | None = option(
         "auto is the fastest faithful engine, and float32 is the exact reference.", default=None
+    )
+    view: View | None = option(
+        "Whether the network sees the whole image or a centre crop. In a new store the default "
+        "model sees the whole image, and any other model what its weights were published for.",
+        default=None,
+    )
+    size: int | None = option(
+        "The long side of the network's input, in pixels. The default model has 224.",
+        default=None,
+        minimum=28,
+        maximum=1024,
+        metavar="PX",
     )
     head: str | None = option(
         "auto, fitted, or a file that lists the classes of the network's own head, one a line.",

@@ -38,6 +38,7 @@ def option(
     default: Any = dataclasses.MISSING,
     converter: Callable[[Any], Any] | None = None,
     minimum: int | None = None,
+    maximum: int | None = None,
     metavar: str | None = None,
     short: str | None = None,
     remembered: bool = False,
@@ -53,8 +54,8 @@ def option(
         Its value when it is left out. Without one, the option is required.
     converter : callable, optional
         Turns what a caller gave into the field's value, as `location` does.
-    minimum : int, optional
-        The least value that is allowed.
+    minimum, maximum : int, optional
+        The least and the greatest value that is allowed.
     metavar, short : str, optional
         The name of its value in `--help`, and a flag of one letter such as "-o".
     remembered : bool
@@ -66,8 +67,8 @@ def option(
     -------
     dataclasses.Field
     """
-    about = {"help": help, "converter": converter, "minimum": minimum, "metavar": metavar}
-    about |= {"short": short, "remembered": remembered, "once": once}
+    about = {"help": help, "converter": converter, "minimum": minimum, "maximum": maximum}
+    about |= {"metavar": metavar, "short": short, "remembered": remembered, "once": once}
     return dataclasses.field(default=default, metadata=about)
 
 
@@ -90,6 +91,8 @@ class Options:
                 raise TypicaError(f"There is no {field.name} {value!r}: choose from {choices}.")
             if least is not None and value < least:
                 raise TypicaError(f"{flag_of(field)} is {value}: give {least} or more.")
+            if (most := field.metadata["maximum"]) is not None and value > most:
+                raise TypicaError(f"{flag_of(field)} is {value}: give {most} or less.")
         remembered = self.remembered()
         for name in self.cleared():
             if name not in remembered:

@@ -51,8 +51,9 @@ def train_on(items: pd.DataFrame, identity: Identity) -> bytes:
     """
     family = identity.family
     assert isinstance(family, TrainedFamily)
-    pixels, rows = _pixels(items, Preprocessing(**family.preprocessing))
-    return family.train(pixels, pd.factorize(items["label"], sort=True)[0][rows].astype(np.int64))
+    pixels, rows = _pixels(items, identity.preprocessing)
+    classes = pd.factorize(items["label"], sort=True)[0][rows].astype(np.int64)
+    return family.train(np.stack(pixels), classes)
 
 
 def calibrate_on(items: pd.DataFrame, identity: Identity, files: dict[str, bytes]) -> bytes:
@@ -90,10 +91,12 @@ def calibrate_on(items: pd.DataFrame, identity: Identity, files: dict[str, bytes
         raise TypicaError(
             f"{identity.name} has no int8 ({error}): leave --precision out."
         ) from error
-    return calibrate_int8(folder, _pixels(items, Preprocessing(**identity.options))[0])
+    return calibrate_int8(folder, _pixels(items, identity.preprocessing)[0])
 
 
-def _pixels(items: pd.DataFrame, preprocessing: Preprocessing) -> tuple[np.ndarray, list[int]]:
+def _pixels(
+    items: pd.DataFrame, preprocessing: Preprocessing
+) -> tuple[list[np.ndarray], list[int]]:
     """Return the readable images and their positions. Extraction will report the others."""
     pixels, rows = [], []
     for row, content in enumerate(read_items(items)):
@@ -105,4 +108,4 @@ def _pixels(items: pd.DataFrame, preprocessing: Preprocessing) -> tuple[np.ndarr
             continue
     if not rows:
         raise TypicaError("None of the images can be read: run `typica check` on the source.")
-    return np.stack(pixels), rows
+    return pixels, rows

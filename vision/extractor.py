@@ -1,11 +1,12 @@
 """The extractor, which turns images into features and thumbnails."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 from PIL import Image
@@ -15,7 +16,6 @@ from .engines.base import Engine, EngineError
 from .models.base import DescriptorFamily
 from .models.cards import StoredFiles
 from .models.identity import Identity
-from .preprocessing import Preprocessing
 
 #: The bytes of an image file, or its uint8 pixels.
 Content = bytes | np.ndarray
@@ -103,11 +103,13 @@ class Extractor:
                 thumbnails.append(jpeg)
                 yield values
 
-        batches = _batches(inputs(), self.engine.batch if self.engine else 256)
+        order: list[int] = []
+        batches = _batches(inputs(), self.engine.batch if self.engine else 256, order)
         if (first := next(batches, None)) is None:
             return Extracted.nothing(self.width, problems)
         batches = chain([first], batches)
         features = self.engine(batches) if self.engine else np.concatenate(list(batches))
+        features = features[np.argsort(order)]
         finite = np.isfinite(features).all(axis=1)
         for place in np.flatnonzero([not problem for problem in problems])[~finite]:
             problems[place] = "the model's features for it are not finite"
@@ -177,7 +179,7 @@ def load_extractor(
     """
     if isinstance(identity.family, DescriptorFamily):
         return Extractor(identity.width, partial(identity.family.describe, **identity.options))
-    preprocessing = Preprocessing(**identity.options)
+    preprocessing = identity.preprocessing
     engine, note = _choose_engine(identity, files, device, streams, single)
     at_least = None if identity.fidelity == "float32" else preprocessing.decoding_size
     return Extractor(identity.width, preprocessing, engine, at_least, decoders, note)
@@ -222,10 +224,22 @@ def _fast_engine(
 
 def _cpu_batch(identity: Identity) -> int:
     """Small batches stay in a core's cache. Tiny images need more, to repay each call."""
-    height, width = identity.options["crop"]
-    return min(max(100_000 // (height * width), 2), 64)
+    preprocessing = identity.preprocessing
+    if preprocessing.patch:  # Batches of many shapes would seldom be full.
+        return 1
+    return min(max(100_000 // math.prod(preprocessing.crop), 2), 64)
 
 
-def _batches(arrays: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    while batch := list(islice(arrays, size)):
-        yield np.stack(batch)
+def _batches(arrays: Iterator[np.ndarray], size: int, order: list[int]) -> Iterator[np.ndarray]:
+    """Stack arrays of one shape, `size` at a time. `order` gets their numbers as they go out."""
+    waiting: dict[tuple[int, ...], dict[int, np.ndarray]] = {}
+
+    def stack(shape: tuple[int, ...]) -> np.ndarray:
+        order.extend(batch := waiting.pop(shape))
+        return np.stack(list(batch.values()))
+
+    for number, array in enumerate(arrays):
+        waiting.setdefault(array.shape, {})[number] = array
+        if len(waiting[array.shape]) == size:
+            yield stack(array.shape)
+    yield from map(stack, list(waiting))

@@ -1,12 +1,23 @@
-"""A network's resize and crop, with Pillow alone, pixel for pixel as timm and torchvision do it."""
+"""How an image becomes a network's input, with Pillow alone.
 
-from dataclasses import dataclass
+A network's own resize and crop are done pixel for pixel as timm and torchvision do them.
+"""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from .models.identity import View
+
 # Only the centre is kept, so the ends of a longer strip are cut before they are enlarged.
 _LONGEST_SHAPE = 16
+
+# At its own aspect ratio, an image's short side is a whole number of eighths of its long side, and
+# no fewer than this. That makes eleven shapes, which bounds the engines' memory and start-up.
+_LEAST_EIGHTHS = 3
 
 
 @dataclass(frozen=True)
@@ -17,12 +28,15 @@ class Preprocessing:
     ----------
     resize, crop : list of int
         The height and width to resize to, and those of the centre.
-    mode : {"center", "border", "squash"}
-        As in timm: the image covers `resize`, fits inside it, or is stretched to it.
+    mode : {"center", "border", "squash", "aspect"}
+        As in timm, the image covers `resize`, fits inside it and is padded, or is stretched to it.
+        With "aspect" it fits inside and is not padded, so that the input's shape varies.
     interpolation : str
         The name of Pillow's filter, such as "bicubic".
     mean, std : list of float
         The normalisation of each channel. The network applies it, so that pixels travel as bytes.
+    patch : int
+        With "aspect", both sides are multiples of this. It is otherwise 0.
     """
 
     resize: list[int]
@@ -31,18 +45,65 @@ class Preprocessing:
     interpolation: str
     mean: list[float]
     std: list[float]
+    patch: int = 0
+
+    @property
+    def view(self) -> View:
+        """Whether the network sees the whole image, or a crop of it."""
+        return "whole" if self.mode != "center" and self.resize == self.crop else "crop"
+
+    @property
+    def size(self) -> int:
+        """The long side of the network's input."""
+        return max(self.crop)
 
     @property
     def decoding_size(self) -> int:
         """The short side at which a JPEG may be decoded: the resize then hides the difference."""
         return 2 * max(self.resize)
 
+    def options(self) -> dict[str, Any]:
+        """Return the arguments that make it again, as an identity records them."""
+        return {name: value for name, value in asdict(self).items() if value}
+
+    def reframed(self, view: View | None, size: int | None, patch: int) -> "Preprocessing":
+        """Change a network's own preprocessing as the options --view and --size ask.
+
+        Parameters
+        ----------
+        view : {"crop", "whole"} or None
+            What the network is to see. None leaves that as it is.
+        size : int or None
+            The long side of its input, which is rounded to whole patches. None leaves it.
+        patch : int
+            The side of the network's patches if it takes any grid of them, and otherwise 0.
+
+        Returns
+        -------
+        Preprocessing
+            With "whole", a network of patches gets the image's own aspect ratio. Any other
+            network gets padding, unless it sees the whole image already.
+        """
+        step = patch or 1
+        scale = step * max(round(size / step), 1) / self.size if size else 1
+        resize, crop = ([round(side * scale) for side in pair] for pair in (self.resize, self.crop))
+        scaled = replace(self, resize=resize, crop=crop)
+        if view == "whole" and patch:
+            return replace(scaled, resize=crop, mode="aspect", patch=patch)
+        if view in (None, self.view):
+            return scaled
+        if view == "whole":
+            return replace(scaled, resize=crop, mode="border")
+        return replace(scaled, mode="center")
+
     def __call__(self, image: Image.Image) -> np.ndarray:
-        """Map an RGB image to uint8 pixels of shape (height, width, 3), the size of `crop`."""
+        """Map an RGB image to uint8 pixels of shape (height, width, 3), which fit within `crop`."""
         if self.mode == "center" and max(image.size) > _LONGEST_SHAPE * min(image.size):
             longest = _LONGEST_SHAPE * min(image.size)
             image = _centre(image, min(image.height, longest), min(image.width, longest))
         image = image.resize(self._size(*image.size), Image.Resampling[self.interpolation.upper()])
+        if self.mode == "aspect":
+            return np.asarray(image)
         if self.mode == "border":
             height, width = map(max, self.crop, (image.height, image.width))
             padded = Image.new("RGB", (width, height), tuple(round(255 * m) for m in self.mean))
@@ -52,6 +113,11 @@ class Preprocessing:
 
     def _size(self, width: int, height: int) -> tuple[int, int]:
         tall, wide = self.resize
+        if self.mode == "aspect":
+            ratio = min(width, height) / max(width, height)
+            eighths = max(math.floor(8 * ratio + 0.5), _LEAST_EIGHTHS)
+            short = self.patch * math.ceil(self.size // self.patch * eighths / 8)
+            return (self.size, short) if width > height else (short, self.size)
         if self.mode == "squash":
             return wide, tall
         if self.mode == "center" and tall == wide:

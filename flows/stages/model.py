@@ -1,4 +1,4 @@
-"""Turns the options --model, --weights, --precision and --head into a model and its head."""
+"""Turns the options --model, --weights, --precision, --view, --size and --head into a model."""
 
 import hashlib
 import re
@@ -17,7 +17,15 @@ from ...storage.store.records import read_bytes
 from ...storage.store.root import Store
 from ...vision.cache import cached
 from ...vision.models.cards import identify, keep_published_copy, local_weights, network_card
-from ...vision.models.identity import DEFAULT_MODEL, PRECOMPUTED, Identity, Precision
+from ...vision.models.identity import (
+    DEFAULT_MODEL,
+    DEFAULT_WEIGHTS,
+    PRECOMPUTED,
+    Identity,
+    Precision,
+    View,
+)
+from ...vision.preprocessing import Preprocessing
 
 _FIDELITY = {"auto": "default", "float32": "float32", "int8": "int8"}
 _WORDNET_ID = re.compile(r"n\d{8}")
@@ -44,6 +52,11 @@ class Choice:
         identity = replace(self.identity, frozen=self.identity.frozen | {role: digest})
         return Choice(identity, self.files | {digest: data})
 
+    def file(self, role: str) -> Path:
+        """Return the path of a copy, in this machine's cache, of the file that has this role."""
+        digest = self.identity.frozen[role]
+        return local_copy(digest, lambda: self.files[digest])
+
 
 def choose_model(
     store: Store | None,
@@ -51,6 +64,8 @@ def choose_model(
     model: str | None,
     weights: str | None,
     precision: Precision | None,
+    view: View | None = None,
+    size: int | None = None,
 ) -> Choice:
     """Choose a run's model. An option that is left out is the store's own, or else the default.
 
@@ -66,6 +81,10 @@ def choose_model(
         The URL of the user's weights for it.
     precision : {"auto", "float32", "int8"} or None
         The precision that was asked for.
+    view : {"crop", "whole"}, optional
+        What the network is to see of each image.
+    size : int, optional
+        The long side of its input, in pixels.
 
     Returns
     -------
@@ -82,12 +101,15 @@ def choose_model(
     choice = _named_model(own, listing, model, weights)
     identity = choice.identity
     if identity.is_network:
+        identity = replace(identity, options=_preprocessing(store, choice, view, size).options())
         kept = own.fidelity if own and own.is_network else "default"
         fidelity = _FIDELITY[precision] if precision else kept
         calibration = {"int8": own.frozen["int8"]} if own and "int8" in own.frozen else {}
         identity = replace(identity, fidelity=fidelity, frozen=identity.frozen | calibration)
     elif precision == "int8":
         raise TypicaError(f"{identity.name} is not a network: leave out --precision int8.")
+    elif size or view == "crop" or (view and not identity.family.reads_images):
+        raise TypicaError(f"{identity.name} is not a network: leave out --view and --size.")
     if store:
         store.require(identity)
     return replace(choice, identity=identity)
@@ -208,6 +230,39 @@ def _named_model(
     return choice
 
 
+def _preprocessing(
+    store: Store | None, choice: Choice, view: View | None, size: int | None
+) -> Preprocessing:
+    """Apply --view and --size to a network. What is left out stays as its store has it."""
+    identity, now = choice.identity, choice.identity.preprocessing
+    if store and identity == store.identity:
+        if view in (None, now.view) and size in (None, now.size):
+            return now
+        view, size, files = view or now.view, size or now.size, partial(frozen_file, store)
+    else:
+        view, files = (
+            view or ("whole" if identity.weights == DEFAULT_WEIGHTS else None),
+            choice.file,
+        )
+    if identity.family.learns_from_labels:
+        if size not in (None, now.size):
+            raise TypicaError(f"{identity.name} takes only {now.size} px: leave out --size.")
+        return now.reframed(view, None, 0)
+    weights = local_weights(identity, files)
+    card = network_card(identity.name, *weights)
+    own = card.identity.preprocessing
+    wanted = own.reframed(view, size, card.patch)
+    if wanted.size != own.size:
+        try:
+            network_card(identity.name, *weights, wanted)
+        except TypicaError as error:
+            raise TypicaError(
+                f"{identity.name} cannot take images of {wanted.size} px: give another --size, "
+                f"or leave it out to use {own.size} px."
+            ) from error
+    return wanted
+
+
 def _is_same_network(own: Identity, model: str, choice: Choice) -> bool:
     """Tell whether a choice is the store's own network, under another name or in another file.
 
@@ -220,7 +275,7 @@ def _is_same_network(own: Identity, model: str, choice: Choice) -> bool:
         return False
     if "weights" in own.frozen:
         return given == own.frozen["weights"] if given else named.weights == own.weights
-    path = local_copy(given, lambda: choice.files[given]) if given else None
+    path = choice.file("weights") if given else None
     try:
         card = network_card(own.name, path, published=True) if path else network_card(model)
     except TypicaError:  # The file has another head than the published one.

@@ -97,7 +97,7 @@ def prepare_run(options: RunOptions, mapper: Mapper = map_locally) -> Preparatio
         exclude=[options.store],
         mapper=map_locally if _is_local(options) else mapper,
     )
-    model = options.model, options.weights, options.precision
+    model = options.model, options.weights, options.precision, options.view, options.size
     if store and store.only_refused() and not _worth_resuming(store, listing, model):
         store = None
     return Preparation(listing, store, previous, choose_model(store, listing, *model), hierarchy)

@@ -54,7 +54,8 @@ def _train(found: Preparation) -> Choice:
     images = sample(labelled, _TRAINING_IMAGES)
     (tensors,) = fan_out(f"Training {identity.family.title}", train_on, [images], identity)
     trained = with_weights(identity.name, tensors)
-    return replace(trained, identity=replace(trained.identity, fidelity=identity.fidelity))
+    chosen = replace(trained.identity, fidelity=identity.fidelity, options=identity.options)
+    return replace(trained, identity=chosen)
 
 
 @stage("Calibrate int8")

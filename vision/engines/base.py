@@ -1,7 +1,7 @@
 """What every engine offers, and the probe images on which one is compared with float32."""
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
@@ -32,7 +32,7 @@ class Engine(Protocol):
         Parameters
         ----------
         batches : iterable of ndarray of shape (n_images, height, width, 3)
-            The uint8 pixels.
+            The uint8 pixels. The height and width may differ from batch to batch.
 
         Returns
         -------
@@ -46,13 +46,34 @@ class EngineError(Exception):
     """This engine cannot run the model faithfully. The message says why."""
 
 
-def probe_pixels(preprocessing: Preprocessing) -> np.ndarray:
-    """Return scikit-learn's two photographs, whole and in part, of shape (4, height, width, 3)."""
+def probe_pixels(preprocessing: Preprocessing) -> list[np.ndarray]:
+    """Return scikit-learn's two photographs, whole and in part, as a network's four inputs."""
     from sklearn.datasets import load_sample_image
 
-    photos = [Image.fromarray(load_sample_image(name)) for name in ("china.jpg", "flower.jpg")]
-    parts = [photo.crop((80, 100, 360, 380)) for photo in photos]
-    return np.stack([preprocessing(image) for image in photos + parts])
+    china, flower = (Image.fromarray(load_sample_image(n)) for n in ("china.jpg", "flower.jpg"))
+    parts = china.crop((80, 100, 360, 380)), flower.crop((170, 20, 470, 420))
+    return [preprocessing(image) for image in (china, flower, *parts)]
+
+
+def one_by_one(engine: Engine, images: Iterable[np.ndarray]) -> np.ndarray:
+    """Compute the features of some inputs whose shapes may differ, each in a batch of its own."""
+    return engine(image[np.newaxis] for image in images)
+
+
+def pack_probe(images: Sequence[np.ndarray], features: np.ndarray) -> dict[str, Any]:
+    """Lay out some inputs and their float32 features as the arrays of an .npz file."""
+    shapes = np.array([image.shape for image in images])
+    pixels = np.zeros((len(images), *shapes.max(axis=0)), np.uint8)
+    for padded, image in zip(pixels, images, strict=True):
+        padded[: image.shape[0], : image.shape[1]] = image
+    return {"pixels": pixels, "shapes": shapes, "features": features}
+
+
+def unpack_probe(arrays: Mapping[str, np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return the inputs and features that `pack_probe` laid out. Format 1 had no `shapes`."""
+    pixels = arrays["pixels"]
+    pairs = zip(pixels, arrays.get("shapes", [pixels.shape[1:]] * len(pixels)), strict=True)
+    return [image[:height, :width] for image, (height, width, _) in pairs], arrays["features"]
 
 
 def cosines(features: np.ndarray, reference: np.ndarray) -> np.ndarray:

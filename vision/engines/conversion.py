@@ -12,7 +12,7 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import nn
 
 from ..models.networks import Network
-from .base import probe_pixels
+from .base import pack_probe, probe_pixels
 from .quantisation import Inputs, linear_layers, observe, quantise
 
 # All but one in 40,000 normalised values lie within this distance of zero.
@@ -36,18 +36,14 @@ def convert(network: Network, folder: Path, mixed: bool) -> None:
         Whether to put the layers that read a norm in eight bits.
     """
     pixels = probe_pixels(network.preprocessing)
-    example = torch.from_numpy(pixels)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        np.savez(folder / "probe.npz", pixels=pixels, features=network(example).numpy())
+        features = torch.cat([network(torch.tensor(image[np.newaxis])) for image in pixels])
+        np.savez(folder / "probe.npz", **pack_probe(pixels, features.numpy()))
         try:
             if mixed:
                 rotate(network.model)
             skip_unused_work(network.model)
-            batch = {0: torch.export.Dim.DYNAMIC}
-            model = ov.convert_model(
-                torch.export.export(network, (example,), dynamic_shapes=[batch])
-            )
-            model.reshape([-1, *pixels.shape[1:]])
+            model = _export(network)
             if mixed:
                 quantise_normalised(model, pixels)
         except MemoryError:
@@ -56,6 +52,19 @@ def convert(network: Network, folder: Path, mixed: bool) -> None:
             (folder / "failure.txt").write_text(" ".join(str(error).split())[:200], "utf-8")
             return
     ov.save_model(model, folder / "model.xml", compress_to_fp16=False)
+
+
+def _export(network: Network) -> ov.Model:
+    """Convert a network with its batch size left open, or else the height and width that vary."""
+    (height, width), patch = network.preprocessing.crop, network.preprocessing.patch
+    example, shape = torch.zeros(2, height, width, 3, dtype=torch.uint8), [-1, height, width, 3]
+    axes: dict[int, Any] = {0: torch.export.Dim.DYNAMIC}
+    if patch:
+        example, shape = example[:1], [1, -1, -1, 3]
+        axes = {1: patch * torch.export.Dim("rows"), 2: patch * torch.export.Dim("columns")}
+    model = ov.convert_model(torch.export.export(network, (example,), dynamic_shapes=[axes]))
+    model.reshape(shape)
+    return model
 
 
 class _ClassTokenOnly(nn.Module):
@@ -87,7 +96,7 @@ def skip_unused_work(model: Any) -> None:
             model.blocks[-1] = _ClassTokenOnly(last)
 
 
-def quantise_normalised(model: ov.Model, probe: np.ndarray) -> None:
+def quantise_normalised(model: ov.Model, probe: list[np.ndarray]) -> None:
     """Put the layers that read a norm in eight bits, in the conversion of a rotated network.
 
     Their ranges are fixed, so they suit any collection. `probe` gives only the mean inputs.

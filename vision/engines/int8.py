@@ -13,7 +13,7 @@ import numpy as np
 import openvino as ov
 
 from ...errors import TypicaError
-from .base import cosines
+from .base import cosines, one_by_one, pack_probe, unpack_probe
 from .openvino import OpenVinoEngine, precisions
 from .quantisation import Inputs, linear_layers, observe, quantise
 
@@ -25,14 +25,14 @@ _PROBE_IMAGES = 4
 _PROBE_FIDELITY = 0.985
 
 
-def calibrate_int8(folder: Path, pixels: np.ndarray) -> bytes:
+def calibrate_int8(folder: Path, pixels: list[np.ndarray]) -> bytes:
     """Quantise a converted network on three quarters of some images, and test it on the rest.
 
     Parameters
     ----------
     folder : Path
         The network's conversion.
-    pixels : ndarray of shape (n_images, height, width, 3)
+    pixels : list of ndarray of shape (height, width, 3)
         The uint8 pixels of images of the collection.
 
     Returns
@@ -47,7 +47,7 @@ def calibrate_int8(folder: Path, pixels: np.ndarray) -> bytes:
     """
     if len(pixels) < 4:
         raise TypicaError("Under four images cannot calibrate int8: leave out --precision int8.")
-    held_out, calibration = pixels[::4], np.delete(pixels, np.s_[::4], axis=0)
+    held_out, calibration = pixels[::4], [image for n, image in enumerate(pixels) if n % 4]
     model = ov.Core().read_model(folder / "model.xml")
     reference = _features(model, held_out)
     convolutions = sum(op.get_type_name() == "Convolution" for op in model.get_ops())
@@ -87,7 +87,8 @@ def int8_engine(calibration: Path, streams: int, batch: int) -> OpenVinoEngine:
     with np.load(calibration) as stored:
         model = ov.Core().read_model(stored["graph"].tobytes(), stored["weights"].tobytes())
         engine = OpenVinoEngine(model, precisions()[0], streams, batch)
-        fidelity = cosines(engine.all_of(stored["pixels"]), stored["features"]).mean()
+        images, features = unpack_probe(stored)
+    fidelity = cosines(one_by_one(engine, images), features).mean()
     if not fidelity >= _PROBE_FIDELITY:  # NaN fails too.
         raise TypicaError(
             "This CPU does not reproduce the store's int8 calibration: use CPUs like the one "
@@ -97,11 +98,11 @@ def int8_engine(calibration: Path, streams: int, batch: int) -> OpenVinoEngine:
     return engine
 
 
-def _features(model: ov.Model, pixels: np.ndarray, precision: str = "f32") -> np.ndarray:
-    return OpenVinoEngine(model.clone(), precision, 1, 1).all_of(pixels)
+def _features(model: ov.Model, pixels: list[np.ndarray], precision: str = "f32") -> np.ndarray:
+    return one_by_one(OpenVinoEngine(model.clone(), precision, 1, 1), pixels)
 
 
-def _by_layers(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
+def _by_layers(model: ov.Model, pixels: list[np.ndarray]) -> Iterator[ov.Model]:
     """Quantise a transformer or the like: all its linear layers first, then ever fewer."""
     inputs = observe(model, pixels)
 
@@ -125,7 +126,7 @@ def _by_layers(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
         yield with_layers(order[: math.ceil(share * len(order))], inputs)
 
 
-def _by_nncf(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
+def _by_nncf(model: ov.Model, pixels: list[np.ndarray]) -> Iterator[ov.Model]:
     """Quantise a convolutional network with NNCF: as it is, then with seven-bit weights."""
     try:
         import nncf
@@ -136,7 +137,7 @@ def _by_nncf(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
     nncf.set_log_level(logging.ERROR)
     # Without VNNI a CPU adds pairs of products in 16 bits, which only 7-bit weights always fit.
     narrow = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
-    images = nncf.Dataset(list(pixels[:, np.newaxis]))
+    images = nncf.Dataset([image[np.newaxis] for image in pixels])
     for recipe in (None, narrow):
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             quantised = nncf.quantize(
@@ -145,9 +146,9 @@ def _by_nncf(model: ov.Model, pixels: np.ndarray) -> Iterator[ov.Model]:
         yield quantised
 
 
-def _packed(model: ov.Model, pixels: np.ndarray, features: np.ndarray) -> bytes:
+def _packed(model: ov.Model, pixels: list[np.ndarray], features: np.ndarray) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         ov.save_model(model, Path(folder, "model.xml"), compress_to_fp16=False)
         graph, weights = (np.fromfile(Path(folder, f"model.{e}"), np.uint8) for e in ("xml", "bin"))
-    np.savez(file := io.BytesIO(), graph=graph, weights=weights, pixels=pixels, features=features)
+    np.savez(file := io.BytesIO(), graph=graph, weights=weights, **pack_probe(pixels, features))
     return file.getvalue()

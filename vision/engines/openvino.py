@@ -15,13 +15,17 @@ import openvino as ov
 from ..cache import cached
 from ..models.cards import StoredFiles
 from ..models.identity import DEFAULT_MODEL, DEFAULT_WEIGHTS, Identity
-from .base import EngineError, agrees
+from .base import EngineError, agrees, one_by_one, unpack_probe
+
+# Raise this when `conversion` changes what it writes, so that cached conversions are made again.
+_RECIPE = 2
 
 
 class OpenVinoEngine:
     """Runs a converted network on the CPU, with one core for each thread that calls it.
 
-    Every batch is padded to one shape, so an image's features do not depend on its neighbours.
+    Every batch is padded to one length, so an image's features do not depend on its neighbours.
+    One compiled model serves every height and width that the network takes.
 
     Parameters
     ----------
@@ -38,7 +42,7 @@ class OpenVinoEngine:
     def __init__(self, model: ov.Model, precision: str, streams: int, batch: int) -> None:
         self.name, self.batch = f"openvino {precision}", batch
         shape = model.input().partial_shape
-        model.reshape([batch, *(shape[axis].get_length() for axis in (1, 2, 3))])
+        model.reshape([batch, *(shape[axis] for axis in (1, 2, 3))])
         settings = {
             "INFERENCE_PRECISION_HINT": precision,
             "NUM_STREAMS": streams,
@@ -57,16 +61,14 @@ class OpenVinoEngine:
         try:
             features = []
             for batch in batches:
-                request.get_input_tensor().data[: len(batch)] = batch
+                pixels = request.get_input_tensor()
+                pixels.shape = [self.batch, *batch.shape[1:]]
+                pixels.data[: len(batch)] = batch
                 request.infer()
                 features.append(request.get_output_tensor().data[: len(batch)].copy())
             return np.concatenate(features)
         finally:
             self._requests.put(request)
-
-    def all_of(self, pixels: np.ndarray) -> np.ndarray:
-        """Compute the features of any number of images, of shape (n_images, height, width, 3)."""
-        return self(np.split(pixels, range(self.batch, len(pixels), self.batch)))
 
 
 def converted(identity: Identity, files: StoredFiles, mixed: bool = False) -> Path:
@@ -168,10 +170,11 @@ def _faithful_engine(
 
 def _probe(engine: OpenVinoEngine, folder: Path, verdict: Path) -> None:
     with np.load(folder / "probe.npz") as probe:
-        if agrees(engine.all_of(probe["pixels"]), probe["features"]):
+        images, features = unpack_probe(probe)
+        if agrees(one_by_one(engine, images), features):
             (verdict / "agrees").touch()
 
 
 def _key(*parts: object) -> str:
-    text = repr([*parts, version("typica"), ov.__version__])
+    text = repr([*parts, _RECIPE, version("typica"), ov.__version__])
     return hashlib.sha256(text.encode()).hexdigest()[:24]

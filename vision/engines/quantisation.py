@@ -4,6 +4,7 @@ NNCF is not used for these: on a CPU without VNNI its matrix products are no fas
 and its seven-bit weights miss the fidelity.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,12 +54,12 @@ def linear_layers(model: ov.Model) -> list[Any]:
     return [n for n in model.get_ordered_ops() if n.get_type_name() == "MatMul" and is_linear(n)]
 
 
-def observe(model: ov.Model, pixels: np.ndarray) -> list[Inputs]:
-    """Record the inputs of each of `linear_layers`, over a batch of uint8 pixels."""
+def observe(model: ov.Model, pixels: Sequence[np.ndarray]) -> list[Inputs]:
+    """Record the inputs of each of `linear_layers`, over the uint8 pixels of some images."""
     model = model.clone()
     taps = [layer.input_value(0) for layer in linear_layers(model)]
     tapped = ov.Model(taps, model.get_parameters())  # pyright: ignore[reportGeneralTypeIssues]
-    tapped.reshape([1, *pixels.shape[1:]])
+    tapped.reshape([1, *(model.input().partial_shape[axis] for axis in (1, 2, 3))])
     compiled = ov.Core().compile_model(tapped, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 
     def summary(values: np.ndarray) -> list[np.ndarray]:

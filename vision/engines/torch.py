@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..models.networks import Network
-from .base import EngineError, agrees, probe_pixels
+from .base import EngineError, agrees, one_by_one, probe_pixels
 from .conversion import skip_unused_work
 
 
@@ -99,9 +99,9 @@ def half_precision_engine(network: Network, device: str) -> TorchEngine:
         If it misses the default fidelity.
     """
     pixels = probe_pixels(network.preprocessing)
-    reference = TorchEngine(network, device)([pixels])
+    reference = one_by_one(TorchEngine(network, device), pixels)
     skip_unused_work(network.model)
     engine = TorchEngine(network, device, half=True)
-    if not agrees(engine([pixels]), reference):
+    if not agrees(one_by_one(engine, pixels), reference):
         raise EngineError("half precision disagrees with float32")
     return engine

@@ -11,6 +11,8 @@ from .identity import Identity
 if TYPE_CHECKING:
     import numpy as np
 
+    from ..preprocessing import Preprocessing
+
 #: A checkpoint: torch tensors by the names of their layers.
 State = dict[str, Any]
 
@@ -121,7 +123,7 @@ class Classifier:
     model : torch.nn.Module
         Maps normalised images, of shape (n_images, 3, height, width), to logits.
     preprocessing : dict
-        The arguments of its `Preprocessing`.
+        The arguments of the `Preprocessing` that its weights were published with.
     saved : dict of str to torch.Tensor
         The checkpoint's tensors, before the library adapted any.
     wordnet_ids : list of str
@@ -129,6 +131,8 @@ class Classifier:
     features : callable or None
         Takes `model` and normalised images, and returns their features. By default the features
         are what `model` returns once its last layer has been removed.
+    patch : int
+        The side of its patches, if it can be built to take any grid of them. It is otherwise 0.
     """
 
     name: str
@@ -137,6 +141,7 @@ class Classifier:
     saved: State
     wordnet_ids: list[str] = field(default_factory=list)
     features: Callable[[Any, Any], Any] | None = None
+    patch: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,8 +153,9 @@ class NetworkFamily(Family):
     takes : callable
         Tells whether a value of `--model` names one of these networks.
     build : callable
-        Takes a name, a checkpoint (None for the published weights) and whether the weights are
-        the published ones. Returns the `Classifier`.
+        Takes a name, a checkpoint (None for the published weights), whether the weights are the
+        published ones, and the `Preprocessing` that will feed it (None for its own). Returns the
+        `Classifier`.
     download : callable
         Takes a name, and returns the full name and the address of its published weights, for a
         user who has no connection. The address is empty if nothing is published.
@@ -163,7 +169,7 @@ class NetworkFamily(Family):
     """
 
     takes: Callable[[str], bool]
-    build: Callable[[str, State | None, bool], Classifier]
+    build: Callable[[str, State | None, bool, "Preprocessing | None"], Classifier]
     download: Callable[[str], tuple[str, str]] = lambda name: (name, "")
     prefers_checkpoint: Callable[[str], bool] = lambda name: False
     suggestions: Callable[[], list[str]] = list
@@ -195,4 +201,6 @@ class TrainedFamily(NetworkFamily):
         """Make the identity that stands for the network until it has been trained."""
         if not self.takes(model):
             return None
-        return Identity(model, self.name, self.width, weights="untrained")
+        return Identity(
+            model, self.name, self.width, weights="untrained", options=self.preprocessing
+        )

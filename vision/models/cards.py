@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..cache import cache_folder, cached
+from ..preprocessing import Preprocessing
 from .digests import Digests
 from .families import FAMILIES, NETWORK_FAMILIES
 from .identity import Identity
@@ -31,6 +32,8 @@ class ModelCard:
         The head's classes, row by row. It is empty unless they are known to be WordNet ids.
     digests : Digests
         The digests of its tensors.
+    patch : int
+        The side of its patches if it can take any grid of them, and otherwise 0.
     folder : Path
         Where the cache keeps the card.
     """
@@ -38,6 +41,7 @@ class ModelCard:
     identity: Identity
     wordnet_ids: list[str]
     digests: Digests
+    patch: int
     folder: Path
 
     def head(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -79,7 +83,12 @@ def identify(model: str) -> Identity:
     return network_card(model).identity
 
 
-def network_card(name: str, weights: Path | None = None, published: bool = False) -> ModelCard:
+def network_card(
+    name: str,
+    weights: Path | None = None,
+    published: bool = False,
+    preprocessing: Preprocessing | None = None,
+) -> ModelCard:
     """Read a network's card from the cache, loading the network only if it is not there yet.
 
     Parameters
@@ -90,6 +99,8 @@ def network_card(name: str, weights: Path | None = None, published: bool = False
         A safetensors file, named by its digest. By default the published weights are used.
     published : bool, default=False
         Whether `weights` is a copy of the published file, whose classes are known.
+    preprocessing : Preprocessing, optional
+        What will feed the network. By default that is the preprocessing of its weights.
 
     Returns
     -------
@@ -105,23 +116,25 @@ def network_card(name: str, weights: Path | None = None, published: bool = False
     def make(folder: Path) -> None:
         from .networks import load_network
 
-        network = load_network(name, weights, published)
-        options, digests = asdict(network.preprocessing), network.digests
+        network = load_network(name, weights, published, preprocessing)
+        options, digests = network.preprocessing.options(), network.digests
         identity = Identity(
             network.name, network.library, network.width, weights=digests.saved, options=options
         )
         card = {"identity": asdict(identity), "wordnet_ids": network.wordnet_ids}
-        (folder / "card.json").write_text(json.dumps(card | {"digests": asdict(digests)}))
+        card |= {"digests": asdict(digests), "patch": network.patch}
+        (folder / "card.json").write_text(json.dumps(card))
         if network.head:
             np.savez(folder / "head.npz", weights=network.head[0], bias=network.head[1])
 
     packages = ["typica", *(package for family in NETWORK_FAMILIES for package in family.packages)]
-    key = repr([name, weights.name if weights else None, published, *map(version, packages)])
+    key = repr(
+        [name, weights.name if weights else None, published, preprocessing, *map(version, packages)]
+    )
     folder = cached(f"card-{hashlib.sha256(key.encode()).hexdigest()[:24]}", make)
     card = json.loads((folder / "card.json").read_text())
-    return ModelCard(
-        Identity(**card["identity"]), card["wordnet_ids"], Digests(**card["digests"]), folder
-    )
+    identity, digests = Identity(**card["identity"]), Digests(**card["digests"])
+    return ModelCard(identity, card["wordnet_ids"], digests, card["patch"], folder)
 
 
 def local_weights(identity: Identity, files: StoredFiles) -> tuple[Path | None, bool]:

@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from ..preprocessing import Preprocessing
     from .base import Family
 
 Precision = Literal["auto", "float32", "int8"]
+View = Literal["crop", "whole"]
 Device = Literal["auto", "cpu", "cuda"]
 
 DEFAULT_MODEL = "vit_small_patch14_dinov2.lvd142m"
@@ -70,6 +72,20 @@ class Identity:
         return bool(self.weights)
 
     @property
+    def preprocessing(self) -> "Preprocessing":
+        """How a network's input is made from an image. Other models have none."""
+        from ..preprocessing import Preprocessing  # It imports NumPy, which `--help` must not.
+
+        return Preprocessing(**self.options)
+
+    @property
+    def framing(self) -> str:
+        """A network's view and size, as in "whole view at 224 px". It is empty for other models."""
+        if "crop" not in self.options:
+            return ""
+        return f"{self.preprocessing.view} view at {self.preprocessing.size} px"
+
+    @property
     def needs_training(self) -> bool:
         """Whether the model learns from the collection's labels, and has not done so yet."""
         return self.family.learns_from_labels and "weights" not in self.frozen
@@ -91,4 +107,5 @@ class Identity:
     def __str__(self) -> str:
         if not self.is_network:
             return f"{self.name} ({self.width} features)"
-        return f"{self.name} (weights {self.weights[:8]}, {self.fidelity} fidelity)"
+        parts = [f"weights {self.weights[:8]}", self.framing, f"{self.fidelity} fidelity"]
+        return f"{self.name} ({', '.join(filter(None, parts))})"

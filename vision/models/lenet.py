@@ -22,7 +22,7 @@ def _layers(classes: int) -> Any:
     )
 
 
-def _build(name: str, state: State | None, published: bool) -> Classifier:
+def _build(name: str, state: State | None, published: bool, feed: object) -> Classifier:
     from .networks import load_checkpoint
 
     state = state or {}

@@ -36,10 +36,12 @@ class Network(nn.Module):
         The classifier. Its model is changed in place.
     library : str
         The name of the family that built it.
+    preprocessing : Preprocessing, optional
+        What the classifier was built to be fed by, if that is not its own.
 
     Attributes
     ----------
-    name, model, wordnet_ids
+    name, model, wordnet_ids, patch
         Those of the classifier.
     preprocessing : Preprocessing
         Makes the pixels of one image.
@@ -55,11 +57,17 @@ class Network(nn.Module):
     mean: torch.Tensor
     std: torch.Tensor
 
-    def __init__(self, whole: Classifier, library: str) -> None:
+    def __init__(
+        self, whole: Classifier, library: str, preprocessing: Preprocessing | None = None
+    ) -> None:
         super().__init__()
         self.name, self.library, self.model = whole.name, library, whole.model.eval()
-        self.wordnet_ids, self._features = whole.wordnet_ids, whole.features
-        self.preprocessing = Preprocessing(**whole.preprocessing)
+        self.wordnet_ids, self._features, self.patch = (
+            whole.wordnet_ids,
+            whole.features,
+            whole.patch,
+        )
+        self.preprocessing = preprocessing or Preprocessing(**whole.preprocessing)
         self.digests = Digests.of(whole.saved, self.model.state_dict())
         for name in ("mean", "std"):
             values = torch.tensor(whole.preprocessing[name])
@@ -115,7 +123,7 @@ def network_of(identity: Identity, files: StoredFiles) -> Network:
         If this machine has other weights under that name, or cannot load any.
     """
     weights, published = local_weights(identity, files)
-    network = load_network(identity.name, weights, published)
+    network = load_network(identity.name, weights, published, identity.preprocessing)
     vouched_for = adapt_to_short_digest(network.model, identity)
     if not vouched_for and not network.digests.match(identity, downloaded=not weights):
         raise TypicaError(
@@ -125,7 +133,12 @@ def network_of(identity: Identity, files: StoredFiles) -> Network:
     return network
 
 
-def load_network(name: str, weights: Path | None = None, published: bool = False) -> Network:
+def load_network(
+    name: str,
+    weights: Path | None = None,
+    published: bool = False,
+    preprocessing: Preprocessing | None = None,
+) -> Network:
     """Build a network by its name.
 
     Parameters
@@ -137,6 +150,8 @@ def load_network(name: str, weights: Path | None = None, published: bool = False
         first such family loads its published weights.
     published : bool, default=False
         Whether `weights` is a copy of the published file, whose classes are known.
+    preprocessing : Preprocessing, optional
+        What will feed the network. By default that is the preprocessing of its weights.
 
     Returns
     -------
@@ -157,7 +172,8 @@ def load_network(name: str, weights: Path | None = None, published: bool = False
     problems = []
     for family in families if state else families[:1]:
         try:
-            return Network(family.build(name, state, published or not state), family.name)
+            whole = family.build(name, state, published or not state, preprocessing)
+            return Network(whole, family.name, preprocessing)
         except TypicaError:
             raise
         except Exception as error:  # The hubs and the libraries raise errors of many kinds.

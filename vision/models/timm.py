@@ -4,10 +4,13 @@ import logging
 import math
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .base import Classifier, NetworkFamily, State
 from .identity import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from ..preprocessing import Preprocessing
 
 _ALIASES = {"vgg16": "vgg16.tv_in1k", "vit_small_patch14_dinov2": DEFAULT_MODEL}
 
@@ -28,19 +31,29 @@ def _download(name: str) -> tuple[str, str]:
     return f"{config.architecture}.{config.tag}", on_hub if config.hf_hub_id else config.url
 
 
-def _build(name: str, state: State | None, published: bool) -> Classifier:
+def _build(
+    name: str, state: State | None, published: bool, feed: "Preprocessing | None"
+) -> Classifier:
     data, name = _timm().data, _ALIASES.get(name, name)
+
+    def create(options: dict[str, Any]) -> tuple[Any, State]:
+        if state and not published:
+            return _with_checkpoint(name, options, state), state
+        return _with_published_weights(name, options, state)
+
     # DINOv2 is published at 518 px, which costs six times as much.
     options: dict[str, Any] = {"img_size": 224} if name == DEFAULT_MODEL else {}
-    if state and not published:
-        model = _with_checkpoint(name, options, state)
-    else:
-        model, state = _with_published_weights(name, options, state)
+    model, saved = create(options)
+    config = data.resolve_data_config(options, model=model)
+    crop = list(config["input_size"][1:])
+    # A network of a fixed size is built again, so that timm adapts the published tensors to it.
+    if feed and feed.patch:
+        model, saved = create({"img_size": feed.crop, "dynamic_img_size": True})
+    elif feed and feed.crop != crop and model.pretrained_cfg.get("fixed_input_size"):
+        model, saved = create({"img_size": feed.crop})
     tag = model.pretrained_cfg.get("tag")
     if tag and "." not in name and ":" not in name:
         name = f"{name}.{tag}"
-    config = data.resolve_data_config(options, model=model)
-    crop = list(config["input_size"][1:])
     preprocessing = {
         "resize": [math.floor(side / config["crop_pct"]) for side in crop],
         "crop": crop,
@@ -52,7 +65,16 @@ def _build(name: str, state: State | None, published: bool) -> Classifier:
     # A head of 1,000 rows that somebody else trained need not be in ImageNet's order.
     subset = data.infer_imagenet_subset(model) if published and ":" not in name else None
     ids = list(data.ImageNetInfo(subset).label_names()) if subset else []
-    return Classifier(name, model, preprocessing, state, ids, _features)
+    return Classifier(name, model, preprocessing, saved, ids, _features, _patch(model))
+
+
+def _patch(model: Any) -> int:
+    """The side of a plain vision transformer's square patches, and 0 for any other network."""
+    plain = type(model) is _timm().models.VisionTransformer
+    if not plain or type(model.patch_embed) is not _timm().layers.PatchEmbed:
+        return 0
+    height, width = model.patch_embed.patch_size
+    return height if height == width and len(set(model.patch_embed.grid_size)) == 1 else 0
 
 
 def _features(model: Any, images: Any) -> Any:

@@ -28,7 +28,7 @@ def _download(name: str) -> tuple[str, str]:
     return full_name, entry.url
 
 
-def _build(name: str, state: State | None, published: bool) -> Classifier:
+def _build(name: str, state: State | None, published: bool, feed: object) -> Classifier:
     from timm.data.imagenet_info import ImageNetInfo
     from torchvision import models
 

@@ -13,7 +13,7 @@ from networks_kit import photographs, save_random_weights
 from sklearn.datasets import load_digits
 
 from typica.vision.engines import openvino as openvino_engine
-from typica.vision.engines.base import agrees, cosines
+from typica.vision.engines.base import agrees, cosines, one_by_one
 from typica.vision.engines.conversion import convert
 from typica.vision.engines.int8 import calibrate_int8, int8_engine
 from typica.vision.engines.torch import TorchEngine, half_precision_engine
@@ -72,9 +72,8 @@ def test_linear_layers_go_to_eight_bits_without_nncf(name, tmp_path, monkeypatch
     expected = TorchEngine(network)([pixels[12:]])
     convert(network, tmp_path, mixed=False)
     (tmp_path / "int8").write_bytes(calibrate_int8(tmp_path, pixels[:12]))
-    assert (
-        cosines(int8_engine(tmp_path / "int8", 1, 2).all_of(pixels[12:]), expected).mean() > 0.995
-    )
+    found = one_by_one(int8_engine(tmp_path / "int8", 1, 2), pixels[12:])
+    assert cosines(found, expected).mean() > 0.995
     with np.load(tmp_path / "int8") as stored:
         assert b'element_type="i8"' in stored["graph"].tobytes()
 
@@ -97,7 +96,7 @@ def test_the_conversion_is_cached(tiny):
 
 
 def test_an_engine_that_disagrees_gives_way_to_torch(tiny, monkeypatch):
-    monkeypatch.setattr(openvino_engine.OpenVinoEngine, "all_of", lambda *_: -np.ones((4, 96)))
+    monkeypatch.setattr(openvino_engine.OpenVinoEngine, "__call__", lambda *_: -np.ones((4, 96)))
     extractor = load_extractor(*tiny)
     assert extractor.engine.name == "torch cpu float32"
     assert "disagrees with float32" in extractor.note
