@@ -1,6 +1,7 @@
 """What a run tells its caller. Importing this loads nothing heavy."""
 
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import Failure
@@ -32,7 +33,7 @@ class RunSummary:
     ignored : dict of str to int
         The number of other files in the source, by the reason why they were passed over.
     to_review : int
-        The images whose label is worth a look.
+        The images whose label is worth a look, which is the sum of the column `review`.
     changes : list of str
         Sentences on what differs from the previous commit.
     notes : list of str
@@ -43,6 +44,8 @@ class RunSummary:
         The `stage` and the `seconds` of each stage, in order.
     seconds : float
         The time of the whole run.
+    findings : dict of str to int
+        The number of findings of every kind, which `findings` lists.
     """
 
     store: str
@@ -62,12 +65,14 @@ class RunSummary:
     engines: list[str]
     timings: list[dict[str, Any]]
     seconds: float
+    findings: dict[str, int] = field(default_factory=dict)
 
     def lines(self) -> list[str]:
         """The summary as the command prints it."""
         splits = ", ".join(f"{name} {count:,}" for name, count in self.splits.items())
         model = f"{self.model} on {', '.join(self.engines)}" if self.engines else self.model
-        review = [f"Labels worth a look: {self.to_review:,}."] if self.to_review else []
+        found = ", ".join(f"{kind} {count:,}" for kind, count in self.findings.items() if count)
+        command = f"typica findings {shlex.quote(self.store)}"
         return [
             f"Described {counted(self.images, 'image')} in "
             f"{counted(self.classes, 'class', 'classes')} ({splits}) in {self.seconds:,.1f} s.",
@@ -77,6 +82,6 @@ class RunSummary:
             *ignored_lines(self.ignored),
             *self.notes,
             *self.changes,
-            *review,
             f"Commit {self.commit} in {self.store}",
+            f"Findings: {found}. To list them: {command}" if found else "No findings.",
         ]

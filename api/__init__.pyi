@@ -1,3 +1,7 @@
+from .audit import count_findings as count_findings
+from .audit import findings as findings
+from .audit import open_classes as open_classes
+from .audit import open_confusions as open_confusions
 from .pipeline import demo as demo
 from .pipeline import run as run
 from .pipeline import serve as serve

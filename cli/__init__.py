@@ -54,6 +54,7 @@ for command in (
     pipeline.demo,
     pipeline.check,
     pipeline.run,
+    results.findings,
     results.report,
     results.export,
     results.changes,

@@ -12,6 +12,17 @@ split_option = click.option("--split", default="train", show_default=True, help=
 
 @click.command()
 @click.argument("store")
+@click.option("-o", "--output", help="List the findings in this .csv or .parquet file.")
+@click.option("--kind", metavar="KIND", help="Only this kind, such as wrong_label or blurred.")
+@json_option
+def findings(store: str, output: str | None, kind: str | None, as_json: bool) -> None:
+    """Show what is wrong with the collection: images, labels, copies and classes."""
+    result = api.count_findings(store, output, kind=kind)
+    show(result, result.lines(), as_json)
+
+
+@click.command()
+@click.argument("store")
 @click.option("-o", "--output", required=True, help="A .csv, .parquet, .npz or .zarr name.")
 @split_option
 @json_option

@@ -12,7 +12,7 @@ import numpy as np
 import zarr
 
 from ..errors import TypicaError
-from .files import replacing, staged
+from .files import replacing, require_suffix, staged
 from .store.arrays import Group
 from .store.commits import Split
 from .store.schema import Column, exported_columns, table_columns
@@ -56,11 +56,8 @@ def export_split(split: Split, url: str) -> tuple[str, ...]:
         If `url` names no format, or cannot be written.
     """
     match PurePosixPath(url).suffix.lower():
-        case ".csv":
-            write_csv(url, _table_blocks(split))
-            return table_columns()
-        case ".parquet":
-            _write_parquet(split, url)
+        case ".csv" | ".parquet":
+            write_table(url, _table_blocks(split))
             return table_columns()
         case ".npz":
             _write_npz(split, url)
@@ -73,7 +70,31 @@ def export_split(split: Split, url: str) -> tuple[str, ...]:
 
 def read_table(split: Split) -> "pd.DataFrame":
     """Return the columns that a CSV export of `split` would hold, with a row for each image."""
-    return _as_arrow({name: split.read(name) for name in table_columns()}).to_pandas()
+    return as_frame({name: split.read(name) for name in table_columns()})
+
+
+def as_frame(table: Columns) -> "pd.DataFrame":
+    """Return a table as a DataFrame, with the types that a Parquet file of it would have."""
+    return _as_arrow(table).to_pandas()
+
+
+def write_table(url: str, blocks: Iterable[Columns]) -> None:
+    """Write a table to a file that appears only once it is whole.
+
+    Parameters
+    ----------
+    url : str
+        A path or URL that ends in .csv or .parquet.
+    blocks : iterable of dict
+        The table, some rows at a time, as for `write_csv`. There must be at least one block.
+
+    Raises
+    ------
+    TypicaError
+        If `url` names neither format, or cannot be written.
+    """
+    require_suffix(url, ".csv", ".parquet")
+    (write_csv if url.lower().endswith(".csv") else _write_parquet)(url, blocks)
 
 
 def write_csv(url: str, blocks: Iterable[Columns]) -> None:
@@ -127,10 +148,10 @@ def _table_blocks(split: Split) -> Iterator[Columns]:
         yield {name: split.read(name, slice(start, start + _TABLE_ROWS)) for name in names}
 
 
-def _write_parquet(split: Split, url: str) -> None:
+def _write_parquet(url: str, blocks: Iterable[Columns]) -> None:
     from pyarrow import parquet
 
-    tables = map(_as_arrow, _table_blocks(split))
+    tables = map(_as_arrow, blocks)
     first = next(tables)
     with replacing(url) as file, parquet.ParquetWriter(file, first.schema) as writer:
         for table in chain([first], tables):

@@ -10,6 +10,7 @@ from ...analysis.summary import RunSummary
 from ...errors import DamagedStoreError, Failure
 from ...phrases import listed
 from ...storage.store.commits import Commit
+from ...storage.store.findings import open_findings
 from ...storage.store.root import Store
 from ..runtime.progress import Timing, publish_lines, table, watched
 from .diff import Diff
@@ -58,6 +59,7 @@ def summarise(
         engines=sorted({engine for extraction in extractions for engine in extraction.engines}),
         timings=[asdict(timing) for timing in timings],
         seconds=seconds,
+        findings=open_findings(commit).counts,
     )
 
 

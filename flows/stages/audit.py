@@ -1,0 +1,48 @@
+"""The stage that judges whole classes, and then lists everything that a run has found."""
+
+from itertools import chain, pairwise
+
+import numpy as np
+
+from ...methods.audit.classes import (
+    CLASS_SAMPLE,
+    incoherent_classes,
+    overlapping_classes,
+    survey,
+)
+from ...methods.audit.findings import ClassFindings
+from ...storage.store.commits import PART_BYTES, TRAIN, Commit, Split
+from ...tasks import audit as tasks
+from ..runtime.fanout import fan_out
+from ..runtime.progress import stage
+
+#: About the most sampled rows that one task works on.
+TASK_ROWS = 8192
+
+
+@stage("Findings")
+def audit_collection(commit: Commit) -> None:
+    """Store the findings of a draft whose splits have all their columns."""
+    classes = _judge_classes(commit) if commit.classes else ClassFindings()
+    list(fan_out("Findings", tasks.store_findings, [classes], commit))
+
+
+def _judge_classes(commit: Commit) -> ClassFindings:
+    ranges = _class_ranges(commit.splits[TRAIN])
+    profiles = [*chain.from_iterable(fan_out("Classes", tasks.profile_classes, ranges, commit))]
+    backdrop = survey(profiles)
+    incoherent = incoherent_classes(profiles, backdrop)
+    overlapping = overlapping_classes(profiles, backdrop).items()
+    overlapping = {pair: score for pair, score in overlapping if incoherent.keys().isdisjoint(pair)}
+    shared = commit, backdrop, frozenset(incoherent)
+    parts = fan_out("Mixed classes", tasks.find_mixed_classes, ranges, *shared)
+    mixed = {label: part for found in parts for label, part in found.items()}
+    return ClassFindings(incoherent, overlapping, mixed)
+
+
+def _class_ranges(train: Split) -> list[range]:
+    """Divide the classes among tasks, by the sizes of their samples."""
+    sampled = np.minimum(np.diff(train.bounds), CLASS_SAMPLE)
+    task = (sampled.cumsum() - sampled) // max(min(TASK_ROWS, PART_BYTES // (8 * train.width)), 1)
+    edges = [0, *(np.flatnonzero(np.diff(task)) + 1).tolist(), len(sampled)]
+    return [range(start, stop) for start, stop in pairwise(edges)]

@@ -1,0 +1,325 @@
+"""What can be wrong with a whole class: it is two things, it is nothing, or it repeats another.
+
+All three tests work on a sample of each class's features at unit length. They compare mean
+products of two different images, which unlike the length of a mean do not depend on the number of
+images. Every limit is relative to the collection, so that it serves any model.
+
+`profile_class` sums up each class, and `survey` sets the sums against each other. The survey then
+answers `incoherent_classes` and `overlapping_classes`, and gives `smaller_part` its backdrop.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+CLASS_SAMPLE = 128  # the most images of a class that are looked at
+LEAST_IMAGES = 8  # a class with fewer gets no finding
+RIVALS = 3  # of the classes that a class is taken for, those that it is compared with
+
+INCOHERENT = 0.3  # of the usual coherence
+LEAST_COHERENCE = 0.1  # if the usual class has less, the features cannot tell junk from a class
+
+SAME_DIRECTION = 0.93  # the least likeness of two classes that overlap
+CONFUSED = 0.25  # and the least share of their images that are taken for each other
+
+LEAST_PART, LEAST_SHARE = 5, 0.15  # the smaller part's images, and its share of the class
+OTHER_DIRECTION = 0.35  # the most likeness of two parts that are different things
+LEAST_GAP = 3.5  # between the parts, in standard deviations; a halved normal cloud has 2.7
+MEMBER = 1 / 3  # how far an image must reach from the other classes toward the part
+MISLABELLED = 0.7  # a part with this share of doubted labels is a set of wrong labels
+
+
+class Profile(NamedTuple):
+    """The sums of one class's sample.
+
+    Attributes
+    ----------
+    images : int
+        The size of the sample.
+    mean : array of shape (feature,)
+    cosine : float
+        The mean cosine between two of its images.
+    predicted : dict of int to int
+        How many of them were taken for the class itself, and for each of its `RIVALS`.
+    """
+
+    images: int
+    mean: np.ndarray
+    cosine: float
+    predicted: dict[int, int]
+
+
+def profile_class(units: np.ndarray, predicted: np.ndarray, label: int) -> Profile:
+    """Sum up the sample of a class.
+
+    Parameters
+    ----------
+    units : array of shape (n, feature)
+        Its features at unit length. There may be no rows.
+    predicted : int array of shape (n,)
+        The classes that they were taken for.
+    label : int
+        The class.
+
+    Returns
+    -------
+    Profile
+    """
+    count, total = len(units), units.sum(axis=0, dtype=np.float64)
+    products = total @ total - np.einsum("ij,ij->", units, units, dtype=np.float64)
+    rivals, votes = np.unique(predicted[predicted != label], return_counts=True)
+    taken = {int(rivals[at]): int(votes[at]) for at in np.argsort(-votes, kind="stable")[:RIVALS]}
+    taken[label] = count - int(votes.sum())
+    mean = (total / max(count, 1)).astype(np.float32)
+    return Profile(count, mean, float(products / max(count * (count - 1), 1)), taken)
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    """The collection against which a class is judged.
+
+    Attributes
+    ----------
+    total : array of shape (feature,)
+        The sum of the classes' means.
+    classes : int
+        The number of classes in that sum.
+    cosine : float
+        The mean cosine between images of different classes, or 0 if there is only one class.
+    usual : float
+        The median `coherence` of the classes.
+    """
+
+    total: np.ndarray
+    classes: int
+    cosine: float
+    usual: float
+
+    def coherence(self, cosine: float) -> float:
+        """Scale the mean cosine within a set: 0 if it is like a random draw, and 1 for copies."""
+        return (cosine - self.cosine) / max(1 - self.cosine, 1e-6)
+
+    def origin(self, *means: np.ndarray) -> tuple[np.ndarray, float]:
+        """Find the point from which to take the directions of some classes, given their `means`.
+
+        Returns
+        -------
+        centre : array of shape (feature,)
+            The mean of all the other classes, or zero if there are none.
+        stretch : float
+            A few classes lie off the true centre, and any two directions from there have that
+            offset in common. This factor restores the angle between them.
+        """
+        others = self.classes - len(means)
+        if others < 1:
+            return np.zeros_like(self.total), 1.0
+        return (self.total - np.sum(means, axis=0)) / others, (others + 1) / others
+
+
+def survey(profiles: Sequence[Profile]) -> Backdrop:
+    """Set the `profiles` of all classes against each other. Each class counts equally."""
+    present = [profile for profile in profiles if profile.images]
+    total, squares = np.zeros(len(profiles[0].mean)), 0.0
+    for profile in present:
+        total += profile.mean
+        squares += float(profile.mean @ profile.mean)
+    pairs = len(present) * (len(present) - 1)
+    cosine = float(total @ total - squares) / pairs if pairs else 0.0
+    scale = Backdrop(total, len(present), cosine, 0.0)
+    coherences = [scale.coherence(profile.cosine) for profile in present if profile.images > 1]
+    usual = float(np.quantile(coherences or [0.0], 0.5, method="higher"))
+    return Backdrop(total, len(present), cosine, usual)
+
+
+def incoherent_classes(profiles: Sequence[Profile], backdrop: Backdrop) -> dict[int, float]:
+    """Find the classes whose images are hardly more alike than images of different classes.
+
+    Parameters
+    ----------
+    profiles : sequence of Profile
+        One for each class.
+    backdrop : Backdrop
+        Their `survey`.
+
+    Returns
+    -------
+    dict of int to float
+        The classes, each with the share of the usual coherence that it lacks.
+    """
+    if backdrop.usual < LEAST_COHERENCE:
+        return {}
+    shares = {
+        label: backdrop.coherence(profile.cosine) / backdrop.usual
+        for label, profile in enumerate(profiles)
+        if profile.images >= LEAST_IMAGES
+    }
+    return {label: min(1 - share, 1) for label, share in shares.items() if share < INCOHERENT}
+
+
+def overlapping_classes(
+    profiles: Sequence[Profile], backdrop: Backdrop
+) -> dict[tuple[int, int], float]:
+    """Find the pairs of classes that are often taken for each other, and lie in one direction.
+
+    Parameters
+    ----------
+    profiles : sequence of Profile
+        One for each class.
+    backdrop : Backdrop
+        Their `survey`.
+
+    Returns
+    -------
+    dict of (int, int) to float
+        The pairs, the lower class first, each with the likeness of its two classes.
+    """
+    rivals = ((label, rival) for label, own in enumerate(profiles) for rival in own.predicted)
+    found = {}
+    for pair in sorted({(min(pair), max(pair)) for pair in rivals if pair[0] != pair[1]}):
+        one, other = (profiles[label] for label in pair)
+        if min(one.images, other.images) < LEAST_IMAGES:
+            continue
+        if (_mistaken(one, *pair) + _mistaken(other, *pair[::-1])) / 2 < CONFUSED:
+            continue
+        centre, stretch = backdrop.origin(one.mean, other.mean)
+        within = [p.cosine - 2 * p.mean @ centre + centre @ centre for p in (one, other)]
+        # Classes that hardly leave the centre have no direction to compare.
+        if min(within) < INCOHERENT * LEAST_COHERENCE * (1 - backdrop.cosine):
+            continue
+        between = (one.mean - centre) @ (other.mean - centre)
+        if (likeness := _likeness(between, *within, stretch=stretch)) >= SAME_DIRECTION:
+            found[pair] = min(likeness, 1)
+    return found
+
+
+def _mistaken(profile: Profile, label: int, rival: int) -> float:
+    """Of a class's images that were taken for it or for a rival, the share that the rival took."""
+    lost = profile.predicted.get(rival, 0)
+    return lost / max(lost + profile.predicted[label], 1)
+
+
+def _likeness(between: float, *within: float, stretch: float) -> float:
+    """The cosine that the means of two sets would have if the sets had endless images."""
+    return float(1 - stretch * (1 - between / np.sqrt(np.prod(within))))
+
+
+@dataclass(frozen=True)
+class SmallerPart:
+    """The smaller of the two things that a class holds.
+
+    Attributes
+    ----------
+    centre : array of shape (feature,)
+        The mean of the other classes.
+    own, rest : arrays of shape (feature,)
+        The means of the smaller and of the larger part, from that centre.
+    score : float
+        How unlike each other the parts are, from 0 to 1.
+    """
+
+    centre: np.ndarray
+    own: np.ndarray
+    rest: np.ndarray
+    score: float
+
+    def holds(self, units: np.ndarray) -> np.ndarray:
+        """Whether each image, given as a row of features at unit length, belongs to this part."""
+        own, rest = self.own @ self.own, self.rest @ self.rest
+        along, across = ((units - self.centre) @ np.stack([self.own, self.rest], axis=1)).T
+        # An image that is like neither part has some other fault.
+        return (2 * along - own > 2 * across - rest) & (along > MEMBER * own)
+
+
+def smaller_part(units: np.ndarray, doubted: np.ndarray, backdrop: Backdrop) -> SmallerPart | None:
+    """Test whether a class is two things, as unlike each other as two classes are.
+
+    Parameters
+    ----------
+    units : array of shape (n, feature)
+        The sample that the class's profile was made from.
+    doubted : bool array of shape (n,)
+        Which of those images seem to have a wrong label.
+    backdrop : Backdrop
+        The `survey` of the collection.
+
+    Returns
+    -------
+    SmallerPart or None
+    """
+    least = max(LEAST_PART, LEAST_SHARE * len(units))
+    if len(units) < 2 * least:
+        return None
+    centre, stretch = backdrop.origin(units.mean(axis=0))
+    offsets = units - centre
+    products = offsets @ offsets.T
+    small = _two_means(products, least)
+    if small is None or doubted[small].mean() >= MISLABELLED:
+        return None
+    sides = small, ~small
+    # A part that holds together no better than a junk class is a heap of strays, and not a thing.
+    coherence = min(backdrop.coherence(_mean_product(units[s] @ units[s].T)) for s in sides)
+    within = [_mean_product(products[np.ix_(side, side)]) for side in sides]
+    if coherence < INCOHERENT * backdrop.usual or min(within) <= 0:
+        return None
+    likeness = _likeness(products[np.ix_(*sides)].mean(), *within, stretch=stretch)
+    if likeness > OTHER_DIRECTION or _gap(products, small) < LEAST_GAP:
+        return None
+    means = (offsets[side].mean(axis=0) for side in sides)
+    return SmallerPart(centre, *means, score=min(1 - likeness, 1))
+
+
+def _mean_product(products: np.ndarray) -> float:
+    """The mean of a square matrix without its diagonal."""
+    return float(products.sum() - products.trace()) / (len(products) * (len(products) - 1))
+
+
+def _two_means(products: np.ndarray, least: float) -> np.ndarray | None:
+    """The smaller side of the best cut that leaves `least` rows on both, from the rows' products.
+
+    The search starts from each of three principal axes, since a few strays may own the first.
+    """
+    means = products.mean(axis=0)
+    products = products - means - means[:, None] + means.mean()
+    best, most, count = None, 0.0, len(products)
+    for axis in np.linalg.eigh(products)[1].T[:-4:-1]:
+        side = _settle(products, axis > 0)
+        size = side.sum()
+        if min(size, count - size) >= least:
+            explained = side @ products @ side / (size * (count - size))
+            if explained > most:
+                # Of equal sides the first row's is the larger, whatever sign the axis came with.
+                smaller = 2 * size < count or (2 * size == count and not side[0])
+                best, most = side if smaller else ~side, explained
+    return best
+
+
+def _settle(products: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """Move rows to the side whose other rows are nearer, until none moves.
+
+    Among many features, a row is always near a small mean that it is itself a part of.
+    """
+    lengths = products.diagonal()
+    for _ in range(10):
+        sides = np.stack([side, ~side])
+        sizes = sides.sum(axis=1, keepdims=True)
+        if sizes.min() < 2:
+            break
+        toward = sides @ products / sizes
+        distances = lengths - 2 * toward + (toward * sides).sum(axis=1, keepdims=True) / sizes
+        costs = distances * sizes / np.where(sides, sizes - 1, sizes + 1)
+        before, side = side, costs[0] < costs[1]
+        if (side == before).all():
+            break
+    return side
+
+
+def _gap(products: np.ndarray, side: np.ndarray) -> float:
+    """The distance between two sides along the line that joins them, in standard deviations."""
+    sides = np.stack([side, ~side])
+    others = sides @ products - sides * products.diagonal()
+    places = np.subtract(*(others / (sides.sum(axis=1, keepdims=True) - sides)))
+    one, other = places[side], places[~side]
+    spread = np.sqrt((len(one) * one.var() + len(other) * other.var()) / (len(places) - 2))
+    return float((one.mean() - other.mean()) / max(spread, 1e-9))

@@ -1,0 +1,199 @@
+"""The kinds of finding, and which of them an image gets when several tests object to it.
+
+An image has at most one finding of its own, for the first cause in this order: a defect of its
+pixels, a fault of its class, being off topic, and a wrong label. Having a copy is a fact about
+several images, and is listed besides.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+#: Every kind, in the order of the table, with what one of its rows stands for.
+KINDS = {
+    "incoherent_class": "A class whose images have little in common",
+    "overlapping_classes": "Two classes that seem to show the same thing",
+    "mixed_class": "An image of the smaller part of a class that seems to be two things",
+    "leak": "An image outside train that has a copy in another split",
+    "wrong_label": "An image for which another class is likelier than its label",
+    "off_topic": "An image that belongs to no class of the collection",
+    "blank": "An image that shows nothing",
+    "dark": "An image that is far darker than the others",
+    "overexposed": "An image that is far brighter than the others",
+    "blurred": "An image that is far less sharp than the others",
+    "tiny": "An image that is far smaller than the others",
+    "duplicate": "A member of a group of copies",
+}
+#: The kinds that the column `defect` numbers.
+DEFECTS = ("blank", "dark", "overexposed", "blurred", "tiny")
+
+# The score of a group of copies: within one split, across splits, and with labels that conflict.
+_WITHIN, _ACROSS, _CONFLICT = 0.5, 0.75, 1.0
+
+
+@dataclass(frozen=True)
+class ClassFindings:
+    """What is wrong with whole classes, each with a score from 0 to 1.
+
+    Attributes
+    ----------
+    incoherent : dict of int to float
+        The classes whose images have little in common.
+    overlapping : dict of (int, int) to float
+        The pairs of classes that show the same thing.
+    mixed : dict of int to (int array, float)
+        The classes that are two things, with the positions of the smaller part's images.
+    """
+
+    incoherent: Mapping[int, float] = field(default_factory=dict)
+    overlapping: Mapping[tuple[int, int], float] = field(default_factory=dict)
+    mixed: Mapping[int, tuple[np.ndarray, float]] = field(default_factory=dict)
+
+
+class Verdicts(NamedTuple):
+    """What the tests of single images found. Each field has a value for every position.
+
+    Attributes
+    ----------
+    split : int array
+        The image's split, where `train` is 0.
+    label, suggested : int arrays
+        Its label and the likelier class, as numbers that are -1 for none. Labels that `train`
+        lacks have numbers beyond its classes.
+    review, suspicion, outlier, off_topic, defect, defect_score, group_key, keep : arrays
+        The store's columns of those names.
+    """
+
+    split: np.ndarray
+    label: np.ndarray
+    suggested: np.ndarray
+    review: np.ndarray
+    suspicion: np.ndarray
+    outlier: np.ndarray
+    off_topic: np.ndarray
+    defect: np.ndarray
+    defect_score: np.ndarray
+    group_key: np.ndarray
+    keep: np.ndarray
+
+
+class Found(NamedTuple):
+    """The findings of one kind, the worst first. Each field has the shape (finding,).
+
+    Attributes
+    ----------
+    position : int array
+        The image, or -1 for a finding about classes.
+    label, suggested : int arrays
+        Numbered as in `Verdicts`.
+    score : array
+    """
+
+    position: np.ndarray
+    label: np.ndarray
+    suggested: np.ndarray
+    score: np.ndarray
+
+
+def list_findings(images: Verdicts, classes: ClassFindings) -> dict[str, Found]:
+    """Give each bad image one finding for its cause, and list the copies and the bad classes.
+
+    Parameters
+    ----------
+    images : Verdicts
+    classes : ClassFindings
+
+    Returns
+    -------
+    dict of str to Found
+        An entry for each of `KINDS`, in that order.
+    """
+    none, part_score = np.full(len(images.label), -1), np.zeros(len(images.label))
+    for members, score in classes.mixed.values():
+        part_score[members] = score
+    junk = list(classes.incoherent)
+    sound = images.defect < 0
+    unexplained = sound & (part_score == 0) & ~np.isin(images.label, junk)
+    # An image that a junk class claims more than any real one does is as good as off topic.
+    as_junk = images.review & np.isin(images.suggested, junk)
+    off_topic = unexplained & (images.outlier | as_junk)
+    off_topic_score = np.where(images.outlier, images.off_topic, np.maximum(images.off_topic, 0.5))
+    doubted = images.review & ~as_junk & ~_between(images, list(classes.overlapping))
+    likelier = np.where(doubted, images.suggested, -1)
+    copied, across, group_label, group_score = _copies(images, junk)
+
+    def rows(chosen: np.ndarray, score: np.ndarray, better: np.ndarray, *ties: np.ndarray) -> Found:
+        at = np.flatnonzero(chosen)
+        keys = (~images.keep, images.group_key, *ties, -score)
+        at = at[np.lexsort([key[at] for key in keys])]
+        return Found(at, images.label[at], better[at], score[at].clip(0, 1))
+
+    found = {
+        "incoherent_class": _about_classes({(c, -1): s for c, s in classes.incoherent.items()}),
+        "overlapping_classes": _about_classes(classes.overlapping),
+        "mixed_class": rows(sound & (part_score > 0), part_score, likelier, images.label),
+        "wrong_label": rows(unexplained & ~off_topic & doubted, images.suspicion, likelier),
+        "off_topic": rows(off_topic, off_topic_score, none),
+        "leak": rows(copied & across & (images.split > 0), group_score, group_label),
+        "duplicate": rows(copied, group_score, group_label),
+    }
+    for number, kind in enumerate(DEFECTS):
+        found[kind] = rows(images.defect == number, images.defect_score, none)
+    return {kind: found[kind] for kind in KINDS}
+
+
+def _about_classes(scores: Mapping[tuple[int, int], float]) -> Found:
+    pairs = sorted(scores, key=lambda pair: (-scores[pair], pair))
+    label, suggested = np.array(pairs, int).reshape(-1, 2).T
+    return Found(np.full(len(pairs), -1), label, suggested, np.array([scores[p] for p in pairs]))
+
+
+def _between(images: Verdicts, pairs: list[tuple[int, int]]) -> np.ndarray:
+    """Whether each image's label and its likelier class are one of `pairs`, in either order."""
+    ends = np.sort([images.label, images.suggested], axis=0).astype(np.int64)
+    return np.isin((ends[0] << 32) + ends[1], [(low << 32) + high for low, high in pairs])
+
+
+def _copies(images: Verdicts, junk: list[int]) -> tuple[np.ndarray, ...]:
+    """For each image: is it listed as a copy, does its group span splits, a label, and a score.
+
+    The label is -1 unless those of the group conflict. It is then the least suspicious of them.
+    """
+    _, group, sizes = np.unique(images.group_key, return_inverse=True, return_counts=True)
+
+    def varies(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        some = np.full(len(sizes), -1)
+        some[group[counted]] = values[counted]
+        return np.bincount(group[counted & (values != some[group])], minlength=len(sizes)) > 0
+
+    labelled = images.label >= 0
+    across, conflict = varies(images.split, np.ones_like(labelled)), varies(images.label, labelled)
+    # Blank images are copies of each other only because they are blank.
+    shows = np.bincount(group[images.defect != DEFECTS.index("blank")], minlength=len(sizes)) > 0
+
+    at = np.flatnonzero(conflict[group] & labelled)
+    unchecked = np.isin(images.label[at], junk) | (images.suspicion[at] == 0)
+    at = at[np.lexsort((images.label[at], images.suspicion[at], unchecked))]
+    disputed, first = np.unique(group[at], return_index=True)
+    label = np.full(len(sizes), -1)
+    label[disputed] = images.label[at[first]]
+    score = np.select([conflict, across], [_CONFLICT, _ACROSS], _WITHIN)
+    return ((sizes > 1) & shows)[group], across[group], label[group], score[group]
+
+
+def count_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Count the pairs of numbers that occur, as sorted rows of first, second and count.
+
+    Parameters
+    ----------
+    first, second : int arrays of shape (n,)
+        Numbers from 0 that fit in 31 bits.
+
+    Returns
+    -------
+    int array of shape (pair, 3)
+    """
+    pairs, counts = np.unique((first.astype(np.int64) << 32) + second, return_counts=True)
+    return np.stack([pairs >> 32, pairs & 0xFFFFFFFF, counts], axis=1)
