@@ -51,7 +51,10 @@ def _samples(
     train = commit.splits[TRAIN]
     bounds = np.array(train.bounds[classes.start : classes.stop + 1])
     span, edges = slice(*bounds[[0, -1]].tolist()), bounds - bounds[0]
-    keys, groups, defects = train.keys(span), *(train.read(c, span) for c in ("group_key", "defect"))
+    keys, groups, defects = (
+        train.keys(span),
+        *(train.read(c, span) for c in ("group_key", "defect")),
+    )
     samples = []
     for rows in map(np.arange, edges[:-1], edges[1:]):
         rows = rows[defects[rows] < 0]
