@@ -23,6 +23,7 @@ from ...storage.store.root import Store
 from ...tasks import scoring as tasks
 from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
+from .audit import audit_collection
 from .copies import group_copies
 from .quality import judge_quality
 
@@ -56,6 +57,7 @@ def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None)
     classifiers, own_head = _choose_head(commit, train, sample)
     typical = _build_prototypes(commit, train, classifiers, own_head)
     _score_images(commit)
+    audit_collection(commit)
     return _notes(commit, typical)
 
 
