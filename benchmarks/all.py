@@ -20,6 +20,7 @@ BENCHMARKS = {
     "phog": [],
     "faults": [],
     "wrong_labels": ["{}"],
+    "findings": ["{}"],
     "typicality": ["{}"],
     "retrieval": ["{}"],
     "zeroshot": ["{}"],

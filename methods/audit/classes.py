@@ -18,15 +18,15 @@ CLASS_SAMPLE = 128  # the most images of a class that are looked at
 LEAST_IMAGES = 8  # a class with fewer gets no finding
 RIVALS = 3  # of the classes that a class is taken for, those that it is compared with
 
-INCOHERENT = 0.3  # of the usual coherence
+INCOHERENT = 0.2  # of the usual coherence
 LEAST_COHERENCE = 0.1  # if the usual class has less, the features cannot tell junk from a class
 
-SAME_DIRECTION = 0.93  # the least likeness of two classes that overlap
+SAME_DIRECTION = 0.95  # the least likeness of two classes that overlap
 CONFUSED = 0.25  # and the least share of their images that are taken for each other
 
 LEAST_PART, LEAST_SHARE = 5, 0.15  # the smaller part's images, and its share of the class
-OTHER_DIRECTION = 0.35  # the most likeness of two parts that are different things
-LEAST_GAP = 3.5  # between the parts, in standard deviations; a halved normal cloud has 2.7
+OTHER_DIRECTION = 0.3  # the most likeness of two parts that are different things
+LEAST_GAP = 4  # between the parts, in standard deviations; a halved normal cloud has 2.7
 MEMBER = 1 / 3  # how far an image must reach from the other classes toward the part
 MISLABELLED = 0.7  # a part with this share of doubted labels is a set of wrong labels
 
