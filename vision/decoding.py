@@ -129,12 +129,17 @@ def thumbnail(image: Image.Image) -> bytes:
     bytes
         A JPEG of the whole image, at most `THUMBNAIL_PIXELS` on its longer side.
     """
-    shrink = max(image.size) / THUMBNAIL_PIXELS
-    if shrink > 1:
-        size = max(round(image.width / shrink), 1), max(round(image.height / shrink), 1)
-        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=1.5)
-    image.save(file := io.BytesIO(), "JPEG", quality=80)
+    shrunk(image).save(file := io.BytesIO(), "JPEG", quality=80)
     return file.getvalue()
+
+
+def shrunk(image: Image.Image) -> Image.Image:
+    """Return an image at the size of its thumbnail, which is never larger than its own."""
+    shrink = max(image.size) / THUMBNAIL_PIXELS
+    if shrink <= 1:
+        return image
+    size = max(round(image.width / shrink), 1), max(round(image.height / shrink), 1)
+    return image.resize(size, Image.Resampling.BILINEAR, reducing_gap=1.5)
 
 
 def open_thumbnail(jpeg: bytes) -> Image.Image:
