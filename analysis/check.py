@@ -50,8 +50,8 @@ class Check:
     problems : list of str
         Sentences on classes that are tiny, spelt alike or missing from `train`.
     to_read, unchanged : int
-        The images that a run would read, and those that it would not. An image that has only moved
-        is read, but does not go through the model again.
+        The images that a run would read, and those that it would not. An image that has only moved,
+        or that an older version did not measure, is read but does not go through the model again.
     """
 
     source: str
@@ -105,7 +105,7 @@ def check_source(
         str(name): {str(c): int(n) for c, n in rows["label"].value_counts(sort=False).items() if n}
         for name, rows in items.groupby("split", observed=True)
     }
-    to_read = pending(items, previous)
+    to_read = pending(items, found, previous)
     opened = _spread_sample(to_read, sample)
     failures = listing.failures + _unreadable(opened, listing.kind == "images", len(counts) > 1)
     return Check(

@@ -12,6 +12,7 @@ from ..storage.sources.listing import Listing, list_collection
 from ..storage.sources.parallel import Mapper, map_locally
 from ..storage.sources.reading import is_refusal
 from ..storage.store.commits import TRAIN, Commit, Split
+from ..storage.store.root import Store
 from ..storage.urls import absolute, resolve
 
 #: The 128-bit content digest, as two columns that pandas can join on.
@@ -55,7 +56,7 @@ def recall(items: pd.DataFrame, stored: pd.DataFrame | None, live: Collection[st
     stored : DataFrame or None
         Stored rows, as `stored_table` gives them.
     live : collection of str
-        The packs that exist.
+        The packs whose rows can be used as they are.
 
     Returns
     -------
@@ -84,12 +85,19 @@ def recall_also(table: pd.DataFrame, earlier: pd.DataFrame, live: Collection[str
         table.loc[found.index, column] = found[column].array
 
 
-def pending(items: pd.DataFrame, previous: Commit | None) -> pd.DataFrame:
-    """The rows of a listing that a run would read. Those that only moved are not extracted."""
-    if previous is None:
+def pending(items: pd.DataFrame, store: Store | None, previous: Commit | None) -> pd.DataFrame:
+    """The rows of a listing that a run would read. Not all of those need the model."""
+    if store is None or previous is None:
         return items
     stored = pd.concat(map(stored_table, previous.splits.values()), ignore_index=True)
-    return items[recall(items, stored, previous.packs)["row"] < 0]
+    live, unmeasured = packs_of(store, previous)
+    return items[recall(items, stored, live - unmeasured)["row"] < 0]
+
+
+def packs_of(store: Store, commit: Commit | None) -> tuple[frozenset[str], frozenset[str]]:
+    """The packs of a commit that still exist, and those of them whose images are unmeasured."""
+    live = frozenset(commit.packs if commit else ()).intersection(store.packs.names())
+    return live, store.unmeasured_packs(sorted(live))
 
 
 def list_as_before(

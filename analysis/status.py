@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import DamagedStoreError
 from ..phrases import listed
 from ..storage.store.health import find_damage, stored_bytes
-from ..storage.store.root import FORMAT, Store
+from ..storage.store.root import Store
 from ..storage.store.settings import Settings
 from ..vision.models.identity import Identity
 
@@ -117,7 +117,7 @@ def status_of(store: Store, verify: bool) -> Status:
         problems = problems or [str(error)]
     return Status(
         store=store.url,
-        format=FORMAT,
+        format=store.stored_format(),
         model=store.identity,
         commit=commit.number if commit else None,
         time=commit.time if commit else None,

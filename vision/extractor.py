@@ -1,4 +1,4 @@
-"""The extractor, which turns images into features and thumbnails."""
+"""The extractor, which turns images into features, and inspects them on the way."""
 
 import math
 from collections import deque
@@ -11,17 +11,18 @@ from itertools import chain
 import numpy as np
 from PIL import Image
 
-from .decoding import UnreadableImageError, decode, thumbnail
+from .decoding import UnreadableImageError, decode_fully
 from .engines.base import Engine, EngineError
 from .models.base import DescriptorFamily
 from .models.cards import StoredFiles
 from .models.identity import Identity
+from .quality import Inspection, inspect_image
 
 #: The bytes of an image file, or its uint8 pixels.
 Content = bytes | np.ndarray
 
-# An image's input to the engine and its thumbnail, or else why it cannot be read.
-_Prepared = tuple[np.ndarray, bytes] | str
+# An image's input to the engine and its inspection, or else why it cannot be read.
+_Prepared = tuple[np.ndarray, Inspection] | str
 
 _AHEAD_BYTES = 256 << 20  # The most bytes of files that may wait for a decoder.
 
@@ -36,13 +37,18 @@ class Extracted:
         For each image in turn, why it failed. It is empty for one that has features.
     features : ndarray of shape (n_usable, n_features)
         The float32 features of the images that did not fail, in order.
-    thumbnails : list of bytes
-        A JPEG of each of those images.
+    inspections : list of Inspection
+        The thumbnail, size and quality of each of those images.
     """
 
     problems: list[str]
     features: np.ndarray
-    thumbnails: list[bytes]
+    inspections: list[Inspection]
+
+    @property
+    def thumbnails(self) -> list[bytes]:
+        """A JPEG of each image that has features."""
+        return [inspection.thumbnail for inspection in self.inspections]
 
     @classmethod
     def nothing(cls, width: int, problems: Iterable[str] = ()) -> "Extracted":
@@ -89,18 +95,18 @@ class Extractor:
         Returns
         -------
         Extracted
-            The features and thumbnails, and why any image has none.
+            The features and inspections, and why any image has none.
         """
-        problems, thumbnails = [], []
+        problems, inspections = [], []
 
         def inputs() -> Iterator[np.ndarray]:
             for prepared in self._prepare_all(contents):
                 if isinstance(prepared, str):
                     problems.append(prepared)
                     continue
-                values, jpeg = prepared
+                values, inspection = prepared
                 problems.append("")
-                thumbnails.append(jpeg)
+                inspections.append(inspection)
                 yield values
 
         order: list[int] = []
@@ -113,7 +119,7 @@ class Extractor:
         finite = np.isfinite(features).all(axis=1)
         for place in np.flatnonzero([not problem for problem in problems])[~finite]:
             problems[place] = "the model's features for it are not finite"
-        kept = [thumbnails[row] for row in np.flatnonzero(finite)]
+        kept = [inspections[row] for row in np.flatnonzero(finite)]
         return Extracted(problems, features[finite].astype(np.float32, copy=False), kept)
 
     def _prepare_all(self, contents: Iterable[Content]) -> Iterator[_Prepared]:
@@ -135,10 +141,11 @@ class Extractor:
 
     def _prepare(self, content: Content) -> _Prepared:
         try:
-            image = decode(content, self.at_least)
+            decoded = decode_fully(content, self.at_least)
+            inspection = inspect_image(content, decoded)
         except UnreadableImageError as error:
             return str(error)
-        return self.prepare(image), thumbnail(image)
+        return self.prepare(decoded.image), inspection
 
 
 def load_extractor(
@@ -181,8 +188,15 @@ def load_extractor(
         return Extractor(identity.width, partial(identity.family.describe, **identity.options))
     preprocessing = identity.preprocessing
     engine, note = _choose_engine(identity, files, device, streams, single)
-    at_least = None if identity.fidelity == "float32" else preprocessing.decoding_size
+    at_least = decoding_size(identity)
     return Extractor(identity.width, preprocessing, engine, at_least, decoders, note)
+
+
+def decoding_size(identity: Identity) -> int | None:
+    """Return `Extractor.at_least` for a model, without loading the model."""
+    if isinstance(identity.family, DescriptorFamily) or identity.fidelity == "float32":
+        return None
+    return identity.preprocessing.decoding_size
 
 
 def _choose_engine(

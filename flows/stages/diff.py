@@ -7,6 +7,7 @@ import pandas as pd
 
 from ...analysis.diff import (
     carried_splits,
+    packs_of,
     recall,
     refuse_mass_removal,
     refuse_withheld,
@@ -42,6 +43,9 @@ class Diff:
         The stored rows of each split that this run keeps without listing it.
     lost : list of Failure
         The images of kept splits whose features were lost to damage.
+    unmeasured : frozenset of str
+        The packs of `previous` that lack their images' sizes and quality. Listed images that lie in
+        them count as yet to be read.
     """
 
     options: RunOptions
@@ -51,6 +55,7 @@ class Diff:
     stored: pd.DataFrame | None
     carried: dict[str, pd.DataFrame]
     lost: list[Failure]
+    unmeasured: frozenset[str]
 
     @property
     def source(self) -> str:
@@ -156,7 +161,7 @@ def compare_with_store(store: Store, found: Preparation, options: RunOptions) ->
     previous, items, dropped = found.previous, found.listing.items, options.drop_split or ()
     listed = set(items["split"].unique())
     kept = carried_splits(previous, listed, options.source, options.split is not None, dropped)
-    live = store.packs.names()
+    live, unmeasured = packs_of(store, previous)
     tables, carried, lost = [], {}, []
     for name, stored in previous.splits.items() if previous else ():
         if name in dropped:
@@ -181,7 +186,8 @@ def compare_with_store(store: Store, found: Preparation, options: RunOptions) ->
     if TRAIN in kept and TRAIN not in carried:
         raise DamagedStoreError("The split train is damaged: run --verify on its own source first.")
     known = pd.concat(tables, ignore_index=True) if tables else None
-    diff = Diff(options, found.listing, previous, recall(items, known, live), known, carried, lost)
+    table = recall(items, known, live - unmeasured)
+    diff = Diff(options, found.listing, previous, table, known, carried, lost, unmeasured)
     diff.guard_removals(diff.table)
     return diff
 

@@ -20,10 +20,11 @@ from ...analysis.diff import (
     recall_also,
 )
 from ...errors import RefusedError, TypicaError
+from ...phrases import counted
 from ...storage.store.arrays import Group
 from ...storage.store.extractors import Hardware
 from ...storage.store.root import Store
-from ...tasks.extraction import Job, Packed, extract_job
+from ...tasks.extraction import Job, Packed, extract_job, write_known
 from ...tasks.training import sample
 from ...vision.models.identity import Identity
 from ..runtime.cluster import connection
@@ -144,7 +145,7 @@ def _extract(work: _Opaque[tuple[Job, Store, Group | None, bool]]) -> _Opaque[Pa
     get_run_logger().info(
         "Worker %s extracted %d of %d images in %.1f s (%s); %d failed.",
         worker.name,
-        len(packed.positions),
+        packed.extracted,
         len(job.items),
         perf_counter() - start,
         packed.engine or store.identity.name,
@@ -166,6 +167,8 @@ class Extraction:
         `Diff.table`, in which each extracted row gets its digest and its place in a pack.
     extracted : int
         The images that went through the model.
+    measured : int
+        The images that had features already, and were only measured.
     problems : dict of int to str
         For each row of `table` that failed, the reason.
     engines, notes : set of str
@@ -176,6 +179,7 @@ class Extraction:
     run: Group
     table: pd.DataFrame
     extracted: int = 0
+    measured: int = 0
     problems: dict[int, str] = field(default_factory=dict)
     engines: set[str] = field(default_factory=set)
     notes: set[str] = field(default_factory=set)
@@ -190,7 +194,7 @@ class Extraction:
         window = Window(lambda job: self._submit(job, gpu), self._crashed, on_gpus=gpu)
         sizes = job_sizes(self.store.identity, len(rows), connection().threads(gpu), gpu)
         items = self.table.loc[rows].drop(columns=[*DIGEST, "pack", "row", "stamp", "same"])
-        digests, places = np.zeros((len(self.table), 16), np.uint8), [self._stored]
+        digests, places = np.zeros((len(self.table), 16), np.uint8), [self._measured]
         with progress_bar(title, len(rows), "images") as advance:
             for job, result in window.run(plan_jobs(items, *sizes)):
                 packed: Packed = result.value
@@ -211,7 +215,8 @@ class Extraction:
         return []
 
     def _count(self, job: Job, packed: Packed) -> None:
-        self.extracted += len(packed.positions)
+        self.extracted += packed.extracted
+        self.measured += len(packed.positions) - packed.extracted
         self.problems |= {int(job.items.index[at]): why for at, why in packed.problems.items()}
         self.engines |= {packed.engine} - {""}
         self.notes |= {packed.note} - {""}
@@ -227,15 +232,23 @@ class Extraction:
         """Where the store's packs have each content, also those of runs that were killed."""
         packs = self.store.packs
         places = [_places(*pack) for pack in packs.digests(packs.names())]
-        return pd.concat([_places("", np.empty((0, 16), np.uint8)), *places])
+        return pd.concat([_places("", np.empty((0, 16), np.uint8)), *places], ignore_index=True)
+
+    @cached_property
+    def _measured(self) -> pd.DataFrame:
+        """The rows of `_stored` that can be used as they are."""
+        unmeasured = self.store.unmeasured_packs(sorted(self._stored["pack"].unique()))
+        return self._stored[~self._stored["pack"].isin(unmeasured)]
 
     @cached_property
     def _known(self) -> Group | None:
         if self._stored.empty:
             return None
-        digests = np.sort(digest_bytes(self._stored).view("S16"), axis=0).view(np.uint8)
-        known = self.run.child("known").make()
-        known.put("digest", digests, ["content", "byte"])
+        # An image that was measured lies in its old pack too, until that is pruned.
+        older = self._stored.drop(index=self._measured.index)
+        places = pd.concat([self._measured.assign(pack="", row=-1), older]).drop_duplicates(DIGEST)
+        known = self.run.child("known")
+        write_known(known, digest_bytes(places), places["pack"].array, places["row"].to_numpy())
         return known
 
 
@@ -278,6 +291,9 @@ def extract_features(
     if head:
         refuse_shuffled_labels(store, table.loc[pilot], classes, head)
     extraction.fill(table.index)
+    if extraction.measured:
+        images = counted(extraction.measured, "image")
+        extraction.notes.add(f"Read {images} again to measure size and quality, without the model.")
     return extraction
 
 

@@ -19,7 +19,7 @@ _TEXT_ROWS = 1 << 16
 
 @stage("Gather")
 def gather_splits(store: Store, run: Group, state: Diff) -> Commit:
-    """Write every split's images and their features.
+    """Write every split's images, with their features, sizes and measures of quality.
 
     Parameters
     ----------
@@ -46,7 +46,7 @@ def gather_splits(store: Store, run: Group, state: Diff) -> Commit:
             source = state.previous.splits[name].source
         splits[name] = write_split(run, name, tables[name], classes, width, source)
     parts = [Part(split, rows) for split in splits.values() for rows in split.blocks(8)]
-    list(fan_out("Gather", gather, parts, store))
+    list(fan_out("Gather", gather, parts, store, state.unmeasured))
     packs = sorted({pack for table in tables.values() for pack in table["pack"].unique()})
     return Commit(store.url, tuple(classes), splits, run.child("model").make(), packs=packs)
 

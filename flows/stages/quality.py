@@ -2,11 +2,20 @@
 
 import numpy as np
 
-from ...storage.store.commits import Commit, Part
+from ...methods.audit.quality import find_defects
+from ...storage.store.commits import TRAIN, Commit, Part
 
 
 def judge_quality(commit: Commit) -> None:
-    """Write the columns `defect` and `defect_score` of every split of a draft."""
-    for split in commit.splits.values():
-        whole = Part(split, slice(0, split.rows))
-        whole.write(defect=np.full(split.rows, -1), defect_score=np.zeros(split.rows))
+    """Write the columns `defect` and `defect_score` of every split of a draft.
+
+    The distinct images of `train` set the standard, so another split changes no finding. This is a
+    few sums over five numbers an image, which is too little to hand to the workers.
+    """
+    reference = np.unique(commit.splits[TRAIN].keys(), return_index=True)[1]
+    measures, width, height = map(commit.read, ("quality", "width", "height"))
+    defect, score = find_defects(measures, width, height, reference)
+    for name, start in commit.starts.items():
+        split = commit.splits[name]
+        rows = slice(start, start + split.rows)
+        Part(split, slice(0, split.rows)).write(defect=defect[rows], defect_score=score[rows])

@@ -145,8 +145,14 @@ def _split_notes(diff: Diff, previous: Commit, dropped: Sequence[str]) -> list[s
     notes = [
         f"There is no split {name} to drop." for name in dropped if name not in previous.splits
     ]
-    for name in diff.carried:
-        if name != TRAIN and is_gone(source := previous.splits[name].source, diff.source):
+    for name, table in diff.carried.items():
+        source = previous.splits[name].source
+        if previous.lacks_columns and table["pack"].isin(diff.unmeasured).any():
+            notes.append(
+                f"The images of {name} were not read, so their sizes and sharpness are unknown: "
+                f"run typica on {source} with --split {name} to measure them."
+            )
+        if name != TRAIN and is_gone(source, diff.source):
             notes.append(
                 f"The split {name} is kept, though its source {source} is gone: "
                 f"--drop-split {name} removes it."

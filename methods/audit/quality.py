@@ -24,7 +24,7 @@ def find_defects(
     width, height : ndarray of shape (n_images,)
         Its size in pixels, or -1 if that is unknown.
     reference : ndarray of int
-        The rows that say what is usual.
+        The rows that say what is usual. If none of them has some measure, all the rows do.
 
     Returns
     -------
@@ -42,6 +42,7 @@ def find_defects(
         The limit is the lower of `poor` and a `share` of the reference's quantile `usual`.
         """
         known = values[reference][np.isfinite(values[reference])]
+        known = known if len(known) else values[np.isfinite(values)]
         limit = min(poor, share * float(np.quantile(known, usual))) if len(known) else 0
         return 1 - (values + 1e-6) / limit if limit > 0 else np.full(len(values), -1.0)
 

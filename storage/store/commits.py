@@ -11,7 +11,7 @@ from ...errors import TypicaError
 from ...methods.keys import digest_keys
 from . import upgrade
 from .arrays import ALL, CHUNK_BYTES, Group, Rows
-from .schema import COLUMNS, COMMIT_FIELDS, SPLIT_FIELDS
+from .schema import COLUMNS, COMMIT_FIELDS, FORMAT, SPLIT_FIELDS
 
 TRAIN = "train"
 
@@ -142,6 +142,8 @@ class Commit:
         The rest of its `name`.
     time : str
         When it was published, in ISO 8601.
+    format : int
+        The format in which its splits were written, which says what columns they must have.
     """
 
     store: str
@@ -156,6 +158,7 @@ class Commit:
     number: int = 0
     id: str = ""
     time: str = ""
+    format: int = FORMAT
 
     @property
     def name(self) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ...errors import DamagedStoreError, TypicaError
+from ...methods.keys import digest_keys
 from ...phrases import counted
 from ..urls import delete, is_local, resolve
 from .commits import Commit
@@ -229,15 +230,15 @@ def _delete(store: Store, items: list[dict[str, int]]) -> int:
 def _unused_thumbnails(
     store: Store, packs: set[str], commits: list[Commit]
 ) -> dict[str, np.ndarray]:
-    """For each of `packs` that has any, the rows with a thumbnail that no commit shows."""
+    """For each of `packs` that has any, the rows with a thumbnail of an image that no commit has.
+
+    An image is known by its content, because it may lie in an older pack as well as in a newer one.
+    """
     if not store.identity.family.reads_images:
         return {}
-    live = sorted(packs.intersection(store.packs.names()))
-    unused = {pack: digests.max(axis=1) > 0 for pack, digests in store.packs.digests(live)}
-    for split in {split for commit in commits for split in commit.splits.values()}:
-        for block in split.blocks(32):
-            rows = pd.Series(split.read("row", block))
-            for pack, used in rows.groupby(split.read("pack", block).astype(object)):
-                if pack in unused:
-                    unused[str(pack)][used.to_numpy(int)] = False
-    return {pack: np.flatnonzero(rows) for pack, rows in unused.items() if rows.any()}
+    shown = pd.Index(np.unique(np.concatenate([commit.keys() for commit in commits])))
+    unused = {
+        pack: np.flatnonzero(digests.any(axis=1) & (shown.get_indexer(digest_keys(digests)) < 0))
+        for pack, digests in store.packs.digests(sorted(packs.intersection(store.packs.names())))
+    }
+    return {pack: rows for pack, rows in unused.items() if len(rows)}

@@ -1,6 +1,6 @@
 """Packs: what one extraction job produced, known by content alone and free of labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import DamagedStoreError
 from ...methods.keys import DIGEST_BYTES
+from ...vision.quality import FACTS, thumbnail_facts
 from .arrays import Group
 from .records import (
     REPAIR,
@@ -46,6 +47,7 @@ class Packs:
         features: np.ndarray,
         thumbnails: Sequence[bytes],
         made_by: dict[str, str],
+        facts: Sequence[Sequence[float]] = (),
     ) -> str:
         """Store a new pack durably.
 
@@ -59,6 +61,8 @@ class Packs:
             A JPEG of each image, or none at all if the source has only features.
         made_by : dict of str to str
             The engine and the libraries' versions, for the record.
+        facts : sequence of sequences of float
+            The `FACTS` of each image, or none at all if the source has only features.
 
         Returns
         -------
@@ -72,6 +76,8 @@ class Packs:
         if jpegs := b"".join(thumbnails):
             pack.put("thumbnails", np.frombuffer(jpegs, np.uint8), ("byte",), _CHUNK_BYTES)
             pack.put("thumbnail_ends", np.cumsum([len(t) for t in thumbnails]), ("image",))
+        if facts:
+            pack.put("facts", np.array(facts, np.float64), ("image", "fact"))
         make_durable(self.url, [pack.url])
         record = {"model": self.model, "digests": b"".join(digests).hex(), "made_by": made_by}
         self._write_record(name, record | {"files": pack.files()})
@@ -88,6 +94,35 @@ class Packs:
             if record["model"] == self.model:
                 flat = np.frombuffer(bytes.fromhex(record["digests"]), np.uint8)
                 yield name, flat.reshape(-1, DIGEST_BYTES)
+
+    def unmeasured(self, names: Sequence[str]) -> frozenset[str]:
+        """Return those of some packs that have no `facts`, as none of format 1 has."""
+        records = zip(names, self._records(names), strict=True)
+        return frozenset(name for name, record in records if "facts" not in record["files"])
+
+    def facts(self, packs: np.ndarray, rows: np.ndarray, unmeasured: Collection[str]) -> np.ndarray:
+        """Read some images' sizes and measures of quality.
+
+        Parameters
+        ----------
+        packs, rows : ndarray of shape (n_images,)
+            The name of each image's pack, and its row there.
+        unmeasured : collection of str
+            The packs that have no facts. Their thumbnails are measured in place of the images.
+
+        Returns
+        -------
+        ndarray of shape (n_images, n_facts)
+            The `FACTS` of each image, in the order given.
+        """
+        facts = np.empty((len(rows), len(FACTS)))
+        for pack, places in self._by_pack(packs):
+            if packs[places[0]] in unmeasured:
+                jpegs = self.thumbnails(packs[places], rows[places])
+                facts[places] = [thumbnail_facts(jpeg) for jpeg in jpegs]
+            else:
+                facts[places] = pack.read("facts", rows[places])
+        return facts
 
     def features(self, packs: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
         """Read some images' features.

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -145,6 +145,10 @@ class Store:
         """The store's packs of features and thumbnails."""
         return Packs(f"{self.url}/packs", self.identity.key)
 
+    def unmeasured_packs(self, names: Sequence[str]) -> frozenset[str]:
+        """Those of some live packs whose images a run must read again, to measure them."""
+        return self.packs.unmeasured(names) if self.identity.family.reads_images else frozenset()
+
     def frozen_url(self, role: str) -> str:
         """Where the store keeps its "weights" or its "int8" calibration."""
         return f"{self.url}/{FROZEN}/{self.identity.frozen[role]}"
@@ -273,7 +277,21 @@ class Store:
         require_whole(self, draft)
         inherited = after.groups() if after else []
         make_durable(self.url, [group.url for group in draft.groups() if group not in inherited])
+        self._raise_format()
         return self._publish(draft, number=self.require_latest(after))
+
+    def stored_format(self) -> int:
+        """Read the store's format, which is an older one until this version first commits."""
+        return int(
+            json.loads(read_bytes(f"{self.url}/zarr.json"))["attributes"]["typica"]["format"]
+        )
+
+    def _raise_format(self) -> None:
+        """Make older versions refuse the store, since they would misread what comes next."""
+        metadata = json.loads(read_bytes(f"{self.url}/zarr.json"))
+        if metadata["attributes"]["typica"]["format"] < FORMAT:
+            metadata["attributes"]["typica"]["format"] = FORMAT
+            write_bytes(f"{self.url}/zarr.json", json.dumps(metadata, indent=1).encode())
 
     def _publish(self, draft: Commit, number: int) -> Commit:
         # The name follows from the number alone, so rivals try to create the same file.

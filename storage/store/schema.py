@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...methods.audit.quality import MEASURES
 from ...methods.keys import DIGEST_BYTES
 from ...methods.neighbours import NEIGHBOURS
 from ...methods.typicality.signature import signature_length
 from ...phrases import markdown_table
 
-FORMAT = 1
+FORMAT = 2
 
 # A record has exactly the fields that are listed here, in this order, whatever fields the class
 # that holds it in memory may have.
@@ -39,6 +40,7 @@ MODEL_FIELDS = (
 PACK_FIELDS = ("model", "digests", "made_by", "files")
 #: `commits/<number>-<id>.json`.
 COMMIT_FIELDS = (
+    "format",
     "classes",
     "splits",
     "model",
@@ -62,6 +64,7 @@ DIMENSIONS: dict[str, Callable[[int], int]] = {
     "bin": signature_length,
     "byte": lambda width: DIGEST_BYTES,
     "neighbour": lambda width: NEIGHBOURS,
+    "measure": lambda width: len(MEASURES),
 }
 
 
@@ -265,6 +268,15 @@ _TABLE = (
         np.int64,
         "The size of the image's file or array in bytes, or -1 if it is unknown.",
         since=2,
+        gathered=True,
+    ),
+    Column(
+        "quality",
+        np.float32,
+        "The image's contrast, highlight, shadow, clipped share and sharpness. "
+        "A measure that is unknown is NaN.",
+        since=2,
+        dimension="measure",
         gathered=True,
     ),
     Column(

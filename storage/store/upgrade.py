@@ -5,15 +5,16 @@ only the current form.
 
 A new column needs no new format, and nothing here: older versions ignore it, and `commit_record`
 notes which commits lack it. A new format is needed when an older version would misread the store
-or fail on it, as typica 0.1 does on any new field of a record. To add format 2:
+or fail on it. To add one:
 
-1. Set `schema.FORMAT` to 2, and change the lists of fields there. Give commits a field `format`,
-   because one store then holds commits of both formats.
-2. In `root_record` and `commit_record`, turn a record of format 1 into one of format 2. If the
-   fields of a pack change, add a `pack_record` and call it from `Packs._records`.
-3. Make `Store.commit` write the new number to an older root before it publishes the commit, so
-   that older versions refuse the store from then on.
-4. Add an example store with `tests/storage/store/formats/make_example.py`, and keep the older ones.
+1. Raise `schema.FORMAT`, and change the lists of fields there.
+2. In `root_record` and `commit_record`, turn an older record into a current one. One store holds
+   commits of several formats, so each has a field `format`.
+3. Add an example store with `tests/storage/store/formats/make_example.py`, and keep the older ones.
+
+`Store.commit` writes the new number to an older root before it publishes a commit, and older
+versions refuse the store from then on. Packs of format 1 have no `facts`: `Packs.unmeasured` finds
+them, and `tasks.extraction` replaces them.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -64,8 +65,8 @@ def commit_record(record: dict[str, Any]) -> dict[str, Any]:
     Returns
     -------
     dict
-        The same, except that each split also has `absent`: the columns that were added to typica
-        after the commit was made.
+        The same, with its `format`. Each split also has `absent`: the columns that were added to
+        typica after the commit was made.
     """
     # `files` cannot speak for the format's own columns: when typica 0.1 fitted a zero-shot model it
     # listed the files again, and so left out any column that had been lost.
@@ -75,7 +76,7 @@ def commit_record(record: dict[str, Any]) -> dict[str, Any]:
     for split in record["splits"]:
         absent = [name for name in later if f"{split['group']}/{name}" not in record["files"]]
         splits.append(split | {"absent": absent})
-    return record | {"splits": splits}
+    return record | {"format": version, "splits": splits}
 
 
 def settings_record(commit: "Commit") -> dict[str, Any]:

@@ -15,9 +15,12 @@ from PIL import Image
 
 from typica.analysis.diff import digest_columns
 from typica.flows.stages import gather, score
+from typica.methods.audit.quality import MEASURES
 from typica.storage.store.commits import Commit, Part
 from typica.storage.store.root import Store
+from typica.vision.decoding import decode_fully
 from typica.vision.models.identity import PRECOMPUTED, Identity
+from typica.vision.quality import Inspection, inspect_image
 
 WIDTH = 64
 
@@ -45,16 +48,22 @@ def rows_of(label, count, prefix=""):
     return [Row(f"{label}/{n}.jpg", label, f"{prefix}{label}{n}", label) for n in range(count)]
 
 
-def commit_rows(url, splits, *, thumbnail=None, summary=None):
-    """Commit `splits`, a dict of lists of rows. `thumbnail` maps a row to JPEG bytes."""
-    library = "phog" if thumbnail else PRECOMPUTED
+def commit_rows(url, splits, *, image=None, thumbnail=None, summary=None):
+    """Commit `splits`, a dict of lists of rows.
+
+    `image` maps a row to a file's bytes or to pixels, which are measured as a run would. Or else
+    `thumbnail` maps it to JPEG bytes, which count as an image without defects.
+    """
+    library = "phog" if image or thumbnail else PRECOMPUTED
     store = Store.claim(str(url), Identity(library, library, WIDTH), {})
     classes = sorted({row.label for row in splits["train"]} - {""})
     run, made, packs = store.new_run(), {}, []
     for name, rows in splits.items():
         features = np.array([row.features for row in rows])
-        jpegs = [thumbnail(row) for row in rows] if thumbnail else []
-        packs.append(store.packs.write([row.digest for row in rows], features, jpegs, {}))
+        seen = [_inspect(image(row)) for row in rows] if image else []
+        seen += [_flawless(thumbnail(row)) for row in rows] if thumbnail else []
+        jpegs, facts = [one.thumbnail for one in seen], [one.facts for one in seen]
+        packs.append(store.packs.write([row.digest for row in rows], features, jpegs, {}, facts))
         table = pd.DataFrame(digest_columns(np.array([list(row.digest) for row in rows], "u1")))
         table = table.assign(path=[row.path for row in rows], label=[row.label for row in rows])
         table = table.assign(pack=packs[-1], row=table.index, stamp=0)
@@ -70,6 +79,15 @@ def commit_rows(url, splits, *, thumbnail=None, summary=None):
     with without_services():
         score.score_collection(draft, None)
     return store.commit(draft, after=store.newest())
+
+
+def _inspect(content):
+    content = content if isinstance(content, bytes) else np.asarray(content)
+    return inspect_image(content, decode_fully(content))
+
+
+def _flawless(jpeg):
+    return Inspection(jpeg, (96, 96, len(jpeg), *[np.nan] * len(MEASURES)))
 
 
 def plain_jpeg(row):
