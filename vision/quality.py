@@ -52,7 +52,7 @@ def inspect_image(content: bytes | np.ndarray, decoded: Decoded) -> Inspection:
         image = decode(content, _LEAST_DECODED)
     small = shrunk(image)
     file_size = len(content) if isinstance(content, bytes) else content.nbytes
-    facts = (*decoded.size, file_size, *_exposure(small), _sharpness(image, decoded.size))
+    facts = (*decoded.size, file_size, *_exposure(image, small), _sharpness(image, decoded.size))
     return Inspection(thumbnail(small), facts)
 
 
@@ -69,21 +69,29 @@ def thumbnail_facts(jpeg: bytes) -> tuple[float, ...]:
     tuple of float
         A value for each of `FACTS`. The sizes are -1, and a measure that is unknown is NaN.
     """
-    exposure = _exposure(open_thumbnail(jpeg)) if jpeg else [np.nan] * 4
-    return (-1, -1, -1, *exposure, np.nan)
+    if not jpeg:
+        return (-1, -1, -1, *[np.nan] * len(MEASURES))
+    small = open_thumbnail(jpeg)
+    return (-1, -1, -1, *_exposure(small, small), np.nan)
 
 
-def _exposure(small: Image.Image) -> tuple[float, float, float, float]:
-    """The contrast, highlight, shadow and clipped share of an image at a thumbnail's size.
+def _exposure(image: Image.Image, small: Image.Image) -> tuple[float, float, float, float]:
+    """The contrast, highlight, shadow and clipped share of an image with the thumbnail `small`.
 
-    The highlight and the shadow are the levels of its brightest and darkest half per cent.
+    The highlight and the shadow are the levels of the brightest and darkest half per cent.
     """
-    channels = np.ascontiguousarray(np.asarray(small).transpose(2, 0, 1))
-    most, least = channels.max(axis=0), channels.min(axis=0)
-    few = most.size // 200
-    highlight = np.sort(most, axis=None, kind="stable")[-1 - few]
-    shadow = np.sort(least, axis=None, kind="stable")[few]
-    return _contrast(channels), float(highlight), float(shadow), _clipped(most >= 250, least < 245)
+    channels = _channels(small)
+    few = small.width * small.height // 200
+    highlight = np.sort(channels.max(axis=0), axis=None, kind="stable")[-1 - few]
+    shadow = np.sort(channels.min(axis=0), axis=None, kind="stable")[few]
+    # Averages would hide the clipping in fur and foliage, so single pixels are sampled.
+    sample = _channels(image.resize(small.size, Image.Resampling.NEAREST))
+    clipped = _clipped(sample.max(axis=0) >= 250, sample.min(axis=0) < 245)
+    return _contrast(channels), float(highlight), float(shadow), clipped
+
+
+def _channels(image: Image.Image) -> np.ndarray:
+    return np.ascontiguousarray(np.asarray(image).transpose(2, 0, 1))
 
 
 def _contrast(channels: np.ndarray) -> float:

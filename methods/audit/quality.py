@@ -47,7 +47,7 @@ def find_defects(
         return 1 - (values + 1e-6) / limit if limit > 0 else np.full(len(values), -1.0)
 
     # Drawings and documents look clipped, so a quarter of them is enough to set the standard.
-    burnt, washed = shortfall(1 - clipped, 0.58, 0.7, 0.25), shortfall(255 - shadow, 125, 0.65)
+    burnt, washed = shortfall(1 - clipped, 0.53, 0.7, 0.25), shortfall(255 - shadow, 115, 0.65)
     # In order of cause: a tiny image has too few pixels to be judged by, unless it is blank.
     shortfalls = {
         "blank": np.where(contrast == 0, 1, shortfall(contrast, 1.1, 0.25)),
