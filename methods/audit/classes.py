@@ -25,8 +25,8 @@ SAME_DIRECTION = 0.95  # the least likeness of two classes that overlap
 CONFUSED = 0.25  # and the least share of their images that are taken for each other
 
 LEAST_PART, LEAST_SHARE = 5, 0.15  # the smaller part's images, and its share of the class
-OTHER_DIRECTION = 0.3  # the most likeness of two parts that are different things
-LEAST_GAP = 4  # between the parts, in standard deviations; a halved normal cloud has 2.7
+OTHER_DIRECTION = 0.35  # the most likeness of two parts that are different things
+LEAST_GAP = 3.75  # between the parts, in standard deviations; a halved normal cloud has 2.7
 MEMBER = 1 / 3  # how far an image must reach from the other classes toward the part
 MISLABELLED = 0.7  # a part with this share of doubted labels is a set of wrong labels
 
