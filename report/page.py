@@ -11,11 +11,13 @@ import numpy as np
 from ..analysis.changes import changes_between
 from ..analysis.duplicates import find_duplicates
 from ..errors import DamagedStoreError
+from ..methods.audit.findings import KINDS
 from ..methods.typicality.prototypes import Prototypes
 from ..storage.store.commits import TRAIN, Commit, Split
 from ..storage.store.root import Store
 from ..vision.decoding import open_thumbnail
 from .bins import bin_edges
+from .findings import Overview, evenly, overview
 
 #: The most images, pairs or files in one list.
 LISTED = 240
@@ -28,7 +30,7 @@ _IMAGE_BYTES = 24_000_000
 _POINTS = 150_000
 
 _THUMBNAIL_BATCH = 2048
-_CARD_COLUMNS = ("path", "label", "predicted", "suggested_label", "suspicion", "typicality")
+_CARD_COLUMNS = ("path", "label", "predicted", "suggested_label", "suspicion", "typicality", "keep")
 
 
 def render(store: Store, commit: Commit) -> str:
@@ -46,8 +48,10 @@ def render(store: Store, commit: Commit) -> str:
     str
         The whole page, with its pictures, styles and script inside it.
     """
-    doubted = np.flatnonzero(commit.read("review"))
-    doubted = doubted[np.argsort(-commit.read("suspicion")[doubted], kind="stable")]
+    found = overview(commit)
+    doubted_in = np.bincount(commit.split_indices(found.doubted), minlength=len(commit.splits))
+    pictured = [gallery.positions for each in found.galleries.values() for gallery in each]
+    pictured = np.concatenate([np.zeros(0, int), *pictured])
     unlabelled = np.flatnonzero(commit.read("class_index") < 0)
     unlabelled = unlabelled[np.argsort(commit.read("typicality")[unlabelled])]
     duplicates = find_duplicates(commit)
@@ -79,9 +83,12 @@ def render(store: Store, commit: Commit) -> str:
         name=PurePosixPath(store.url).name,
         model=store.identity.name,
         commit=commit,
-        splits=[_summarise(split) for split in commit.splits.values()],
-        classes=class_views(store, commit),
-        doubted=_cards(store, commit, doubted[:LISTED]),
+        splits=list(map(_summarise, commit.splits.values(), doubted_in.tolist())),
+        classes=class_views(store, commit, found),
+        found=found,
+        kinds=KINDS,
+        cards=dict(zip(pictured.tolist(), _cards(store, commit, pictured), strict=True)),
+        doubted=_cards(store, commit, found.doubted[:LISTED]),
         unlabelled=_cards(store, commit, unlabelled[:24]),
         duplicates=duplicates,
         twins=_cards(store, commit, duplicates.pairs[:LISTED].ravel()),
@@ -106,18 +113,18 @@ def _cards(store: Store, commit: Commit, positions: np.ndarray) -> list[dict[str
     return [cards[position] for position in positions]
 
 
-def _summarise(split: Split) -> dict[str, Any]:
+def _summarise(split: Split, doubted: int) -> dict[str, Any]:
     """One row of the table of splits. `labelled` counts the images of train's classes."""
     return {
         "name": split.name,
         "images": split.rows,
         "labelled": split.bounds[-1],
         "recognised": int(np.sum(split.read("predicted_index") == split.read("class_index"))),
-        "doubted": int(split.read("review").sum()),
+        "doubted": doubted,
     }
 
 
-def class_views(store: Store, commit: Commit) -> list[dict[str, Any]]:
+def class_views(store: Store, commit: Commit, found: Overview) -> list[dict[str, Any]]:
     """Gather what `classes.js` shows: the prototype paper's Figures 4 to 6 for every class.
 
     Parameters
@@ -126,21 +133,25 @@ def class_views(store: Store, commit: Commit) -> list[dict[str, Any]]:
         The store, which has the thumbnails.
     commit : Commit
         The commit whose training classes are shown.
+    found : Overview
+        Its findings.
 
     Returns
     -------
     list of dict
         For each class, its counts, the `images` that are pictured, the `points` of other images,
-        and its `signatures`. Of more than `MAX_CLASSES`, those with most labels in doubt are kept.
+        and its `signatures`. Of more than `MAX_CLASSES`, those with a finding of their own are
+        kept, and then those with most labels in doubt.
     """
     train = commit.splits[TRAIN]
-    typicality, review = train.read("typicality"), train.read("review")
+    typicality, review = train.read("typicality"), np.isin(np.arange(train.rows), found.doubted)
     value, distance = train.read("semantic_value"), train.read("distance")
     predicted = train.read("predicted_index")
     # A collection without labels is described as one class.
     names, bounds = (commit.classes, train.bounds) if commit.classes else (["All"], (0, train.rows))
     doubted = np.diff(np.r_[0, np.cumsum(review)][list(bounds)])
-    shown = np.sort(np.argsort(-doubted, kind="stable")[:MAX_CLASSES])
+    sound = ~np.isin(np.arange(len(names)), list(found.faults))
+    shown = np.sort(np.lexsort((-doubted, sound))[:MAX_CLASSES])
     prototypes = Prototypes(
         *(commit.model.read(name, shown) for name in ("mean", "std", "weights", "bias"))
     )
@@ -152,7 +163,7 @@ def class_views(store: Store, commit: Commit) -> list[dict[str, Any]]:
         rows = np.arange(bounds[index], bounds[index + 1])
         ranked = rows[np.argsort(-typicality[rows], kind="stable")]
         kinds = _pictured(ranked, value, distance, _IMAGES // len(shown))
-        rest = _evenly(np.setdiff1d(rows, list(kinds)), min(_POINTS // len(shown), 1500))
+        rest = evenly(np.setdiff1d(rows, list(kinds)), min(_POINTS // len(shown), 1500))
         recognised = predicted[ranked] == index
         others, counts = np.unique(predicted[ranked[~recognised]], return_counts=True)
         # A stored signature is taken against the predicted class, so only these show this one.
@@ -164,6 +175,7 @@ def class_views(store: Store, commit: Commit) -> list[dict[str, Any]]:
                 "name": names[index],
                 "count": len(rows),
                 "doubted": int(doubted[index]),
+                "faults": found.faults.get(index, []),
                 "recognised": _short(recognised.mean()),
                 "confused": names[others[counts.argmax()]] if len(others) else "",
                 "centre": _short(centre),
@@ -201,13 +213,8 @@ def _pictured(
     last, middle = middle[:end], middle[end:]
     cells = [np.digitize(v[middle], bin_edges(v[ranked], 12)) for v in (value, distance)]
     spread = middle[np.unique(cells[0] * 16 + cells[1], return_index=True)[1]]
-    groups = {"typical": first, "atypical": last, "": _evenly(spread, min(most - 2 * end, 70))}
+    groups = {"typical": first, "atypical": last, "": evenly(spread, min(most - 2 * end, 70))}
     return {row: kind for kind, rows in groups.items() for row in rows.tolist()}
-
-
-def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
-    """Up to `most` of the rows, evenly spaced."""
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
 
 
 def _bars(signatures: np.ndarray) -> list[tuple[str, list[int]]]:

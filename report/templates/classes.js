@@ -113,10 +113,14 @@ function show(group) {
   for (const other of classes) other.button.setAttribute("aria-current", other === group);
   const of = (kind) => group.images.filter((image) => image.kind === kind);
   const facts = [`${count(group.count)} image${group.count === 1 ? "" : "s"}`];
-  if (classes.length > 1) facts.push(`${Math.round(100 * group.recognised)}% recognised`, `${count(group.doubted)} in doubt`);
+  // A head recognises a mixed or junk class as well as a sound one, so that figure would mislead.
+  if (classes.length > 1 && group.faults.length === 0) facts.push(`${Math.round(100 * group.recognised)}% recognised`);
+  if (classes.length > 1) facts.push(`${count(group.doubted)} in doubt`);
   if (group.confused) facts.push(`most often taken for ${group.confused}`);
   document.getElementById("detail").replaceChildren(
-    html("div", { class: "heading" }, html("h3", {}, group.name), html("span", { class: "soft" }, facts.join(" · "))),
+    html("div", { class: "heading" }, html("h3", {}, group.name),
+      group.faults.map((fault) => html("a", { class: "fault doubt", href: "#findings" }, fault)),
+      html("span", { class: "soft" }, facts.join(" · "))),
     html("div", { class: "side" },
       strip("typical", "Most typical", "typicality, from 0 to 1", of("typical")),
       strip("atypical", "Least typical", "with the likelier class where the label is in doubt", of("atypical")),
@@ -126,7 +130,7 @@ function show(group) {
 
 const orders = {
   name: (a, b) => a.name.localeCompare(b.name, "en", { numeric: true }),
-  doubted: (a, b) => b.doubted - a.doubted,
+  doubted: (a, b) => b.faults.length - a.faults.length || b.doubted - a.doubted,
   recognised: (a, b) => a.recognised - b.recognised,
   count: (a, b) => a.count - b.count,
 };
@@ -142,6 +146,7 @@ function list() {
 for (const group of classes) {
   group.button = html("button", { title: group.name }, thumb(group.images[0]),
     html("span", { class: "clip" }, group.name),
+    group.faults.length > 0 && html("small", { class: "fault doubt", title: group.faults.join("; ") }, "!"),
     group.doubted > 0 && html("small", { class: "doubt", title: "labels in doubt" }, count(group.doubted)),
     html("small", { title: "images" }, count(group.count)));
   group.button.onclick = () => show(group);
