@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..methods.audit.findings import DEFECTS, KINDS
+from ..methods.audit.findings import KINDS
+from ..methods.audit.quality import DEFECTS
 from ..phrases import counted
 from ..storage.store.commits import TRAIN, Commit
 from ..storage.store.findings import Findings, has_findings, open_findings

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .quality import DEFECTS
+
 #: Every kind, in the order of the table, with what one of its rows stands for.
 KINDS = {
     "incoherent_class": "A class whose images have little in common",
@@ -26,8 +28,6 @@ KINDS = {
     "tiny": "An image that is far smaller than the others",
     "duplicate": "A member of a group of copies",
 }
-#: The kinds that the column `defect` numbers.
-DEFECTS = ("blank", "dark", "overexposed", "blurred", "tiny")
 
 # The score of a group of copies: within one split, across splits, and with labels that conflict.
 _WITHIN, _ACROSS, _CONFLICT = 0.5, 0.75, 1.0

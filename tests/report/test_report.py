@@ -93,6 +93,35 @@ def test_the_whole_report_shows_and_users_text_stays_text(browser, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_sick_class_is_not_called_recognised(browser, tmp_path):
+    def like(looks, label, count):
+        return [Row(f"{looks}{n}.jpg", label, f"{label}{looks}{n}", looks) for n in range(count)]
+
+    train = [row for name in ("cat", "dog", "elk", "fox") for row in rows_of(name, 30)]
+    junk = [Row(f"{n}.jpg", "junk", f"junk{n}", f"stray{n}") for n in range(20)]
+    train += [*like("kangaroo", "cat", 12), *like("dog", SCRIPT, 30), *junk]
+
+    def image(row):
+        noise = np.random.default_rng(list(row.digest)).integers(256, size=(48, 48, 3))
+        return (noise // (10 if row.path == "fox/0.jpg" else 1)).astype(np.uint8)
+
+    commit_rows(tmp_path / "store", {"train": train}, image=image)
+    with opened(browser, tmp_path / "store") as page:
+        faults = {"cat": "two things", "dog": f"overlaps with {SCRIPT}", "junk": "little in common"}
+        for name, fault in faults.items():
+            page.click(f"#list button[title={name}]")
+            assert fault in page.inner_text("#detail .heading")
+            assert "recognised" not in page.inner_text("#detail .heading")
+        page.click("#list button[title=elk]")
+        assert "100% recognised" in page.inner_text("#detail .heading")
+        assert page.locator("#list .fault").count() == 4
+        assert f"Are {SCRIPT} and dog one class?" in page.inner_text("#overlapping_classes")
+        assert page.inner_text("#mixed_class").count("kangaroo") == 6
+        assert "fox/0.jpg" in page.inner_text("#dark")
+        assert page.evaluate(PICTURES) > 36
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 12])
 def test_one_class_with_no_pictures_is_shown_by_name(browser, tmp_path, count):
     commit_rows(tmp_path / "store", {"train": rows_of("cat", count)})
