@@ -19,7 +19,7 @@ LEAST_IMAGES = 8  # a class with fewer gets no finding
 RIVALS = 3  # of the classes that a class is taken for, those that it is compared with
 
 INCOHERENT = 0.2  # of the usual coherence
-LEAST_COHERENCE = 0.1  # if the usual class has less, the features cannot tell junk from a class
+LEAST_COHERENCE = 0.1  # if the usual class has less, the features are too weak to judge by
 
 SAME_DIRECTION = 0.95  # the least likeness of two classes that overlap
 CONFUSED = 0.25  # and the least share of their images that are taken for each other
@@ -215,6 +215,8 @@ class SmallerPart:
         The mean of the other classes.
     own, rest : arrays of shape (feature,)
         The means of the smaller and of the larger part, from that centre.
+    reach : float
+        The share of `own` that a member must reach.
     score : float
         How unlike each other the parts are, from 0 to 1.
     """
@@ -222,6 +224,7 @@ class SmallerPart:
     centre: np.ndarray
     own: np.ndarray
     rest: np.ndarray
+    reach: float
     score: float
 
     def holds(self, units: np.ndarray) -> np.ndarray:
@@ -229,7 +232,7 @@ class SmallerPart:
         own, rest = self.own @ self.own, self.rest @ self.rest
         along, across = ((units - self.centre) @ np.stack([self.own, self.rest], axis=1)).T
         # An image that is like neither part has some other fault.
-        return (2 * along - own > 2 * across - rest) & (along > MEMBER * own)
+        return (2 * along - own > 2 * across - rest) & (along > self.reach * own)
 
 
 def smaller_part(units: np.ndarray, doubted: np.ndarray, backdrop: Backdrop) -> SmallerPart | None:
@@ -249,7 +252,7 @@ def smaller_part(units: np.ndarray, doubted: np.ndarray, backdrop: Backdrop) -> 
     SmallerPart or None
     """
     least = max(LEAST_PART, LEAST_SHARE * len(units))
-    if len(units) < 2 * least:
+    if len(units) < 2 * least or backdrop.usual < LEAST_COHERENCE:
         return None
     centre, stretch = backdrop.origin(units.mean(axis=0))
     offsets = units - centre
@@ -266,8 +269,8 @@ def smaller_part(units: np.ndarray, doubted: np.ndarray, backdrop: Backdrop) -> 
     likeness = _likeness(products[np.ix_(*sides)].mean(), *within, stretch=stretch)
     if likeness > OTHER_DIRECTION or _gap(products, small) < LEAST_GAP:
         return None
-    means = (offsets[side].mean(axis=0) for side in sides)
-    return SmallerPart(centre, *means, score=min(1 - likeness, 1))
+    own, rest = (offsets[side].mean(axis=0) for side in sides)
+    return SmallerPart(centre, own, rest, 1 - (1 - MEMBER) / stretch, min(1 - likeness, 1))
 
 
 def _mean_product(products: np.ndarray) -> float:

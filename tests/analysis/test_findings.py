@@ -98,6 +98,8 @@ def test_the_order_of_files_and_the_division_of_work_change_nothing(store, tmp_p
         commit_rows(tmp_path / "store", backwards)
         api.count_findings(tmp_path / "store", tmp_path / "all.parquet")
     ours, theirs = pd.read_parquet(tmp_path / "all.parquet"), api.findings(store)
+    # Only their order tells two files with the same bytes apart.
+    ours, theirs = (table.replace("again.jpg", "elk/10.jpg") for table in (ours, theirs))
     pd.testing.assert_frame_equal(ours, theirs, atol=1e-4)
 
 

@@ -14,6 +14,7 @@ from typica import api
 from typica.errors import TypicaError
 from typica.storage.sources.listing import Listing
 from typica.storage.store.root import Store
+from typica.storage.store.schema import FORMAT
 from typica.vision.engines.base import cosines
 from typica.vision.models.cards import network_card
 
@@ -162,7 +163,7 @@ def test_bad_input_is_refused_and_changes_nothing(
 
 def test_a_newer_format_is_refused(finished, tmp_path):
     root = shutil.copytree(finished / "out", tmp_path / "out") / "zarr.json"
-    root.write_text(root.read_text().replace('"format": 1', '"format": 2'))
+    root.write_text(root.read_text().replace(f'"format": {FORMAT}', f'"format": {FORMAT + 1}'))
     with pytest.raises(TypicaError, match="upgrade typica"):
         api.status(tmp_path / "out")
 

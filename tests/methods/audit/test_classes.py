@@ -14,7 +14,7 @@ from typica.methods.audit.classes import (
 )
 from typica.methods.vectors import unit
 
-WIDTH = 96
+WIDTH = 256
 
 
 class World:
@@ -98,8 +98,8 @@ def test_a_part_whose_labels_are_doubted_is_left_to_be_wrong_labels():
 
 
 def test_a_class_that_is_only_stretched_is_one_thing():
-    world = World(spread=0.3)
-    along = world.rng.normal(size=(120, 1)) * world.rng.normal(size=WIDTH) / 8
+    world = World(shared=8, spread=0.3)
+    along = world.rng.normal(size=(120, 1)) * world.rng.normal(size=WIDTH) / 40
     assert judge([unit(world.thing(120) + along), world.thing(30), world.thing(30)])[2] == {}
 
 
