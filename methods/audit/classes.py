@@ -186,7 +186,7 @@ def overlapping_classes(
         centre, stretch = backdrop.origin(one.mean, other.mean)
         within = [p.cosine - 2 * p.mean @ centre + centre @ centre for p in (one, other)]
         # Classes that hardly leave the centre have no direction to compare.
-        if min(within) < INCOHERENT * LEAST_COHERENCE * (1 - backdrop.cosine):
+        if min(within) < max(INCOHERENT * LEAST_COHERENCE * (1 - backdrop.cosine), 1e-6):
             continue
         between = (one.mean - centre) @ (other.mean - centre)
         if (likeness := _likeness(between, *within, stretch=stretch)) >= SAME_DIRECTION:
@@ -264,7 +264,7 @@ def smaller_part(units: np.ndarray, doubted: np.ndarray, backdrop: Backdrop) -> 
     # A part that holds together no better than a junk class is a heap of strays, and not a thing.
     coherence = min(backdrop.coherence(_mean_product(units[s] @ units[s].T)) for s in sides)
     within = [_mean_product(products[np.ix_(side, side)]) for side in sides]
-    if coherence < INCOHERENT * backdrop.usual or min(within) <= 0:
+    if coherence < INCOHERENT * backdrop.usual or min(within) < 1e-6:
         return None
     likeness = _likeness(products[np.ix_(*sides)].mean(), *within, stretch=stretch)
     if likeness > OTHER_DIRECTION or _gap(products, small) < LEAST_GAP:

@@ -102,8 +102,9 @@ def test_a_sick_class_is_not_called_recognised(browser, tmp_path):
     train += [*like("kangaroo", "cat", 12), *like("dog", SCRIPT, 30), *junk]
 
     def image(row):
-        noise = np.random.default_rng(list(row.digest)).integers(256, size=(48, 48, 3))
-        return (noise // (10 if row.path == "fox/0.jpg" else 1)).astype(np.uint8)
+        noise = np.random.default_rng(list(row.digest)).integers(256, size=(16, 16))
+        noise = np.kron(noise, np.ones((3, 3), int))
+        return (noise // (5 if row.path == "fox/0.jpg" else 1)).astype(np.uint8)
 
     commit_rows(tmp_path / "store", {"train": train}, image=image)
     with opened(browser, tmp_path / "store") as page:
