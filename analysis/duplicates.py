@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from ..methods.audit.copies import Collection, Run, group_without_pixels, run_here
+from ..methods.neighbours import Neighbours
 from ..storage.export import Columns
+from ..storage.store import models
 from ..storage.store.commits import TRAIN, Commit
 
 _BLOCK = 1 << 16
+_PAIRS, _SIMILARITY = "copy_pairs", "copy_similarity"
 
 
 @dataclass(frozen=True)
@@ -39,38 +44,40 @@ class Duplicates:
 
 
 def find_duplicates(commit: Commit) -> Duplicates:
-    """Find a commit's exact copies, and the images that are near-copies of a training image.
+    """List the pairs that connect each group of copies, one fewer than the group has members.
+
+    An exact copy is paired with the first image that has its bytes, and a near-copy with an image
+    with which it was compared.
 
     Parameters
     ----------
     commit : Commit
-        A commit, whose stored digests and nearest neighbours are read.
+        A commit. If it is older than the stored groups, its near-copies are found now, by their
+        features alone.
 
     Returns
     -------
     Duplicates
         Each pair once.
     """
-    content = commit.keys()
-    labels, predicted = commit.read("class_index"), commit.read("predicted_index")
-    nearest, similarity = commit.read("nearest"), commit.read("nearest_similarity")
+    labels = commit.read("class_index")
+    collection = collection_of(commit, run_here(partial(read_features, commit)))
+    if "copy_group" in commit.splits[TRAIN].absent:
+        near = group_without_pixels(collection, labels)[1]
+        similarity = collection.cosines(near)
+    elif commit.model.has(_PAIRS):
+        near, similarity = commit.model.read(_PAIRS), commit.model.read(_SIMILARITY)
+    else:
+        near, similarity = np.empty((0, 2), np.intp), np.empty(0, np.float32)
 
-    # Equal bytes pair with their first occurrence, in whatever split.
-    _, first, inverse = np.unique(content, return_index=True, return_inverse=True)
-    original = first[inverse]
-    copies = np.flatnonzero(original != np.arange(len(content)))
-
-    twins = original[np.maximum(nearest, 0) + commit.starts[TRAIN]]
-    distinct = np.flatnonzero((nearest >= 0) & (twins != original))
-    near = distinct[_unusually_close(1 - similarity[distinct], predicted[distinct])]
-
-    pairs = np.stack([np.r_[original[copies], twins[near]], np.r_[copies, original[near]]], axis=1)
-    pairs, kept = np.unique(np.sort(pairs, axis=1), axis=0, return_index=True)
-    identical = kept < len(copies)
-    closeness = np.r_[np.ones(len(copies), np.float32), similarity[near]][kept]
+    original = collection.positions[collection.images]
+    copies = np.flatnonzero(original != np.arange(len(original)))
+    pairs = np.r_[np.c_[original[copies], copies], np.sort(near, axis=1)]
+    identical = np.arange(len(pairs)) < len(copies)
+    closeness = np.r_[np.ones(len(copies), np.float32), similarity]
     across = commit.split_indices(pairs[:, 0]) != commit.split_indices(pairs[:, 1])
     differ = (labels[pairs[:, 0]] != labels[pairs[:, 1]]) & (labels[pairs] >= 0).all(axis=1)
-    order = np.lexsort((-closeness, ~differ, ~across))
+    order = np.lexsort((*pairs.T[::-1], -closeness, ~differ, ~across))
     return Duplicates(*(column[order] for column in (pairs, closeness, identical, across, differ)))
 
 
@@ -101,15 +108,31 @@ def as_rows(commit: Commit, duplicates: Duplicates) -> Iterator[Columns]:
         yield table
 
 
-def _unusually_close(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Whether each image is so near its nearest, in cosine distance, that they are one picture.
+def collection_of(commit: Commit, run: Run) -> Collection:
+    """Return a commit's rows as the search for copies takes them, with `run` to do its work."""
 
-    The limit follows the class, because LeNet puts any two images of the digit 1 closer together
-    than DINOv2 puts true copies. It derives from the upper quartile of the class's distances, which
-    stays ordinary even if most of the class are copies.
-    """
-    order, limits = np.argsort(classes, kind="stable"), np.zeros_like(gaps)
-    for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
-        if len(members):
-            limits[members] = 0.12 * np.quantile(gaps[members], 0.75)
-    return gaps <= np.clip(limits, 0.0005, 0.05)
+    def read_neighbours() -> Iterator[Neighbours]:
+        for split in commit.splits.values():
+            for rows in split.blocks(max(_BLOCK // split.chunk_rows, 1)):
+                yield models.read_neighbours(split, rows)
+
+    train, start = commit.splits[TRAIN], commit.starts[TRAIN]
+    positions = slice(start, start + train.rows)
+    return Collection(commit.keys(), positions, train.width, read_neighbours, run)
+
+
+def read_features(commit: Commit, positions: np.ndarray) -> np.ndarray:
+    """Read the scaled features at some positions of a commit, in the order given."""
+    features = np.empty((len(positions), commit.splits[TRAIN].width), np.float32)
+    splits = commit.split_indices(positions)
+    for index, (name, start) in enumerate(commit.starts.items()):
+        if len(places := np.flatnonzero(splits == index)):
+            features[places] = commit.splits[name].read("features", positions[places] - start)
+    return models.read_scaling(commit.model)(features)
+
+
+def write_pairs(commit: Commit, pairs: np.ndarray, similarity: np.ndarray) -> None:
+    """Store a draft's near-copies, as pairs of positions and their cosines, if it has any."""
+    if len(pairs):
+        commit.model.put(_PAIRS, pairs, ["pair", "pair_member"])
+        commit.model.put(_SIMILARITY, similarity, ["pair"])

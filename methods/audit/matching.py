@@ -1,0 +1,173 @@
+"""Whether two thumbnails show the same photograph, judged by what differs once they are aligned.
+
+Any two drawings of the digit 1, or two plain shirts, can be laid over each other almost perfectly.
+So the difference that a pair may have depends on how much detail it shows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .alignment import SIDE, gaussian, refine, sample, search
+
+_BATCH = 16  # pairs at a time, whose arrays then stay in the CPU's cache
+_SCREEN = 0.8  # the correlation of coarse patterns below which a pair is not aligned
+_MARGIN = 0.07  # along the edges, where frames and the corners of a rotation lie
+_LEAST_OVERLAP = 0.3  # of each picture's area
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What some aligned pairs show where they overlap. Each attribute has shape (n,).
+
+    Attributes
+    ----------
+    difference : ndarray
+        How unlike their fine patterns are, at the worst spot. It is about 1 for unrelated ones.
+    detail : ndarray
+        The share of the picture that has texture or corners, as opposed to flat or straight edges.
+    contrast : ndarray
+        The strength of the fine patterns, in grey levels.
+    tones : ndarray
+        How far their grey levels differ once the brightness is matched, relative to `contrast`.
+    gain : ndarray
+        How many times brighter the second is than the first.
+    ground : ndarray
+        The share that is pure white or pure black in both.
+    overlap : ndarray
+        The share of the second picture that was compared.
+    """
+
+    difference: np.ndarray
+    detail: np.ndarray
+    contrast: np.ndarray
+    tones: np.ndarray
+    gain: np.ndarray
+    ground: np.ndarray
+    overlap: np.ndarray
+
+
+def match_pairs(pictures: np.ndarray, sizes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Tell which pairs of pictures are copies of one photograph.
+
+    Parameters
+    ----------
+    pictures : uint8 array of shape (n, SIDE, SIDE)
+        Grey pictures, each a whole image squeezed into a square.
+    sizes : array of shape (n,)
+        The geometric mean of the width and the height that each had before.
+    pairs : int array of shape (pair, 2)
+
+    Returns
+    -------
+    float32 array of shape (pair,)
+        For copies, the area of the scene that the second shows, over the area that the first
+        shows. It is 0 for pictures that are not copies.
+    """
+    correlation, swapped = np.empty(len(pairs)), np.empty(len(pairs), bool)
+    warps = np.empty((len(pairs), 2, 3), np.float32)
+    for start in range(0, len(pairs), _BATCH):
+        batch = slice(start, start + _BATCH)
+        first, second = pictures[pairs[batch].T].astype(np.float32)
+        (ahead, warp), (back, inverse) = search(first, second), search(second, first)
+        correlation[batch], swapped[batch] = np.maximum(ahead, back), back > ahead
+        warps[batch] = np.where(swapped[batch, None, None], inverse, warp)
+
+    pairs = np.where(swapped[:, None], pairs[:, ::-1], pairs)
+    areas, passed = np.zeros(len(pairs), np.float32), np.flatnonzero(correlation > _SCREEN)
+    for start in range(0, len(passed), _BATCH):
+        at = passed[start : start + _BATCH]
+        first, second = pictures[pairs[at].T].astype(np.float32)
+        areas[at] = _match_aligned(first, second, refine(first, second, warps[at]), sizes[pairs[at]])
+    return np.divide(1, areas, out=areas, where=swapped & (areas > 0))
+
+
+def compare(
+    first: np.ndarray, second: np.ndarray, warps: np.ndarray, resolution: np.ndarray
+) -> Comparison:
+    """Measure what differs between aligned pictures.
+
+    Parameters
+    ----------
+    first, second : float32 arrays of shape (n, SIDE, SIDE)
+    warps : array of shape (n, 2, 3)
+        From the second pictures to the first.
+    resolution : int array of shape (n,)
+        The number of pixels across the second picture that both of a pair really have.
+
+    Returns
+    -------
+    Comparison
+    """
+    first, inside = sample(first, warps, SIDE, _MARGIN)
+    mask = inside.astype(np.float32)
+    pixels = _total(mask) + 1e-3
+    brighter, darker = np.maximum(first, second), np.minimum(first, second)
+    ground = _total(mask * ((brighter < 10) | (darker > 245))) / pixels
+
+    # Brightening clips the highlights, so those of the darker picture are clipped to match.
+    unclipped = mask * (brighter < 240)
+    gain = (_total(unclipped * second) + 100) / (_total(unclipped * first) + 100)
+    up, down = np.maximum(gain, 1), np.minimum(gain, 1)
+    first, second = np.minimum(first, 255 / up) * mask, np.minimum(second, 255 * down) * mask
+    tones = np.sqrt(_total((first * up - second / down) ** 2) / pixels)
+
+    layers = np.stack([first, second, mask + 1e-6])
+    fine, coarse = (
+        _smooth(layers, np.stack([gaussian(SIDE, sigma / across) for across in resolution]))
+        for sigma in (1.2, 3.0)
+    )
+    patterns = (fine[:2] / fine[2] - coarse[:2] / coarse[2]) * mask
+    strengths = np.sqrt(_total(patterns**2) / pixels) + 1e-3
+    x, y = patterns / strengths
+    contrast = strengths.min(axis=0)
+    noise = 0.15**2 + 1 / contrast**2  # A share of the contrast, and one grey level.
+
+    xx, yy, xy = _smooth(np.stack([x * x, y * y, x * y]), gaussian(12, 0.14))
+    energy, shared = (xx + yy) / 2, np.sqrt(xx * yy)
+    # A spot that differs only in its contrast counts for a quarter.
+    difference = (shared - xy + (energy - shared) / 4) / (energy + noise)
+    corners = _corners((x + y) / 2) * (SIDE / resolution[:, None, None]) ** 2
+    detail = corners / (corners + 0.008 + noise / 20)
+    rest = contrast, tones / contrast, gain, ground, pixels / SIDE**2
+    return Comparison(
+        difference.max(axis=(1, 2)), detail.mean(axis=(1, 2)), *(each.ravel() for each in rest)
+    )
+
+
+def _match_aligned(
+    first: np.ndarray, second: np.ndarray, warps: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """`match_pairs` for pictures whose warps are known, with their `sizes`, (n, 2)."""
+    area = np.abs(np.linalg.det(warps[:, :, :2]))
+    enlarged = np.minimum(sizes[:, 0], 1.15 * SIDE) * np.sqrt(area)
+    resolution = np.minimum(enlarged, sizes[:, 1]).clip(8, SIDE).round().astype(int)
+    found = compare(first, second, warps, resolution)
+
+    # Equal tones are evidence too, which plain pictures need.
+    evidence = found.detail + 0.4 * np.maximum(0.75 - found.tones, 0)
+    # In an icon, one edited pixel is a whole spot. In a larger image, a spot is another subject.
+    most = np.interp(sizes.max(axis=1), [32, SIDE], [0.65, 0.35])
+    # Different products look much alike when they are cut out and put on white or black.
+    limit = np.minimum(3.2 * (evidence - 0.48), most) * np.interp(found.ground, [0.05, 0.2], [1, 0.45])
+
+    # A picture with next to no detail matches only itself, or its mirror image, in the same place.
+    unmoved = np.abs(np.abs(warps) - np.eye(2, 3)).max(axis=(1, 2)) < 0.01
+    alike = (found.difference < 0.1) & (found.tones < 0.4) & (np.abs(found.gain - 1) < 0.03)
+    enough = (found.overlap * np.minimum(area, 1) > _LEAST_OVERLAP) & (found.contrast > 1)
+    return np.where(enough & ((found.difference < limit) | (unmoved & alike)), area, 0)
+
+
+def _corners(patterns: np.ndarray) -> np.ndarray:
+    """Shi and Tomasi's measure: the smaller eigenvalue of the local gradients' second moments."""
+    x, y = np.gradient(patterns, axis=(2, 1))
+    xx, yy, xy = _smooth(np.stack([x * x, y * y, x * y]), gaussian(24, 0.06))
+    return (xx + yy) / 2 - np.sqrt((xx - yy) ** 2 / 4 + xy**2)
+
+
+def _smooth(pictures: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weights @ pictures @ weights.swapaxes(-1, -2)
+
+
+def _total(pictures: np.ndarray) -> np.ndarray:
+    return pictures.sum(axis=(-2, -1), keepdims=True)

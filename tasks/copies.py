@@ -1,0 +1,36 @@
+"""The workers' tasks that find copies. Each reads rows from all over a commit, by position."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..analysis.duplicates import read_features
+from ..methods.audit.alignment import SIDE
+from ..methods.audit.copies import ReadFeatures
+from ..methods.audit.matching import match_pairs
+from ..storage.store.commits import Commit
+from ..storage.store.root import Store
+from ..vision.decoding import open_thumbnail
+
+
+def with_features(item: Any, function: Callable[[Any, ReadFeatures], Any], commit: Commit) -> Any:
+    """Return `function(item, read_features)`, where the latter reads the commit's features."""
+    return function(item, partial(read_features, commit))
+
+
+def match_thumbnails(pairs: np.ndarray, commit: Commit, store: Store) -> np.ndarray:
+    """Return what `match_pairs` says of the thumbnails at some pairs of positions, (pair, 2)."""
+    positions, places = np.unique(pairs, return_inverse=True)
+    # An image without a thumbnail stays black, which matches nothing.
+    pictures, sizes = np.zeros((len(positions), SIDE, SIDE), np.uint8), np.ones(len(positions))
+    for split, found, rows in commit.locate(positions):
+        jpegs = store.thumbnails(split, rows) if len(rows) else []
+        for place, jpeg in zip(np.searchsorted(positions, found), jpegs, strict=True):
+            if jpeg:
+                image = open_thumbnail(jpeg, "L")
+                pictures[place] = image.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+                sizes[place] = (image.width * image.height) ** 0.5
+    return match_pairs(pictures, sizes, places)
