@@ -1,9 +1,21 @@
-"""Copies of every sort, to plant in a collection."""
+"""How many copies are found, how many falsely, and what a million copies of one image cost.
 
+    python benchmarks/copies.py DATA [planted] [cifair] [million]
+
+DATA holds caltech40/, imagewoof/, cifar100/ and cifair/. The constants were chosen on every other
+class of the first three (the first, the third and so on), so copies are planted in the rest.
+"""
+
+import argparse
 import io
+import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image, ImageEnhance, ImageOps
+from timing import row, typica
 
 
 def resize(image, rng):
@@ -68,3 +80,121 @@ SORTS = {
         *(rotate, brightness, burst, mixture),
     )
 }
+
+
+def stored(source, store):
+    """Run typica, and return the exported table of all splits."""
+    from typica import api
+
+    splits = api.run(source, store, allow_removals=True).splits
+    table = pd.concat(api.open_table(store, split) for split in splits)
+    return table.set_index(table.split + "/" + table.path)
+
+
+def same_group(table, first, second):
+    groups = table.copy_group.fillna("")
+    return (groups[first].to_numpy() == groups[second].to_numpy()) & (
+        groups[first].to_numpy() != ""
+    )
+
+
+def plant_in_folder(data, source, each, rng, half):
+    """Copy class folders and add copies. Return the sort, the original and the copy of each."""
+    shutil.rmtree(source, ignore_errors=True)
+    shutil.copytree(data, source, copy_function=shutil.copyfile)
+    files = [
+        file for folder in sorted(source.iterdir())[half::2] for file in sorted(folder.iterdir())
+    ]
+    planted = []
+    for sort, index in zip([*SORTS] * each, rng.permutation(len(files)), strict=False):
+        copy = files[index].with_name(f"{sort}_{files[index].stem}.jpg")
+        SORTS[sort](Image.open(files[index]).convert("RGB"), rng).save(copy, quality=90)
+        planted.append((sort, *(f"train/{f.relative_to(source)}" for f in (files[index], copy))))
+    return planted
+
+
+def plant_in_array(data, source, each, rng, half):
+    """The same for a .npz file, in which a copy is brought back to the size of the others."""
+    arrays = np.load(data)
+    images, labels = list(arrays["images"]), list(arrays["labels"])
+    rows = np.flatnonzero(np.unique(labels, return_inverse=True)[1] % 2 == half)
+    planted = []
+    for sort, index in zip([*SORTS] * each, rng.permutation(rows), strict=False):
+        planted.append((sort, f"train/{index}", f"train/{len(images)}"))
+        original = Image.fromarray(images[index])
+        images.append(np.asarray(SORTS[sort](original, rng).resize(original.size)))
+        labels.append(labels[index])
+    np.savez(source, images=images, labels=labels)
+    return planted
+
+
+def planted(options):
+    row("Collection", "Copies", *SORTS, "All")
+    for name, data, plant, each in (
+        ("caltech40", "caltech40", plant_in_folder, 40),
+        ("imagewoof", "imagewoof/train", plant_in_folder, 20),
+        ("cifar100.npz", "cifar100/train.npz", plant_in_array, 40),
+    ):
+        source, rng = options.work / name, np.random.default_rng(options.seed)
+        half = 0 if options.tuning else 1
+        sorts, originals, copies = map(
+            list, zip(*plant(options.data / data, source, each, rng, half), strict=True)
+        )
+        table = stored(source, options.work / f"{source.stem}-store")
+        found = pd.Series(same_group(table, originals, copies))
+        shares = [*found.groupby(sorts).mean()[[*SORTS]], found.mean()]
+        row(source.stem, len(found), *(f"{share:.1%}" for share in shares))
+
+
+def cifair(options):
+    """A false pair joins a test image to a training image with which no known pair connects it."""
+    table = stored(options.data / "cifair", options.work / "cifair-store")
+    pairs = pd.read_csv(options.data / "cifair" / "pairs.csv", dtype=str)
+    tests, trains = list("test/" + pairs.test), list("train/" + pairs.train)
+    found = same_group(table, tests, trains)
+    known = {name: {name} for name in table.index}
+    for test, train in zip(tests, trains, strict=True):
+        joined = known[test] | known[train]
+        known.update(dict.fromkeys(joined, joined))
+    unlisted = [
+        [min(known[name]) for name in group.index]
+        for _, group in table[table.copy_group.fillna("") != ""].groupby("copy_group")
+    ]
+    row("Pairs", "Found", "Of one shot", "Found", "Links that the list lacks")
+    shot = (pairs.kind == "same shot").to_numpy()
+    extra = sum(len(set(group)) - 1 for group in unlisted)
+    row(len(found), found.sum(), shot.sum(), found[shot].sum(), extra)
+
+
+def million(options):
+    """Rows of features that are nearly all one row, exactly or with a little noise."""
+    row("Copies", "Rows", "Largest group", "Seconds for copies", "Largest process, MB")
+    for title, noise in ("exact", 0), ("near", 0.01):
+        rng = np.random.default_rng(options.seed)
+        features = rng.standard_normal((options.rows + 10_000, 64), np.float32)
+        features[: options.rows] = features[-1] + noise * features[: options.rows]
+        with tempfile.TemporaryDirectory() as folder:
+            source, store = Path(folder, "in.npz"), Path(folder, "store")
+            np.savez(source, features=features, labels=rng.integers(10, size=len(features)))
+            done = typica("run", source, "--store", store)
+            largest = stored(source, store).copy_group.replace("", None).value_counts().max()
+        row(title, len(features), largest, f"{done.stage('Copies'):.1f}", f"{done.largest:,.0f}")
+
+
+def main():
+    measurements = {function.__name__: function for function in (planted, cifair, million)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(measurements)}")
+    parser.add_argument("--work", type=Path, default=Path("build/benchmarks/copies"))
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="the copies of one image")
+    parser.add_argument("--tuning", action="store_true", help="plant in the other classes")
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    for name in options.names or measurements:
+        measurements[name](options)
+
+
+if __name__ == "__main__":
+    main()

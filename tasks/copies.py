@@ -30,7 +30,7 @@ def match_thumbnails(pairs: np.ndarray, commit: Commit, store: Store) -> np.ndar
         jpegs = store.thumbnails(split, rows) if len(rows) else []
         for place, jpeg in zip(np.searchsorted(positions, found), jpegs, strict=True):
             if jpeg:
-                image = open_thumbnail(jpeg, "L")
+                image = open_thumbnail(jpeg).convert("L")
                 pictures[place] = image.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
                 sizes[place] = (image.width * image.height) ** 0.5
     return match_pairs(pictures, sizes, places)

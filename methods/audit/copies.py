@@ -260,7 +260,9 @@ def choose_keepers(
     return np.where(leaks, ~training, best == np.arange(len(best)))
 
 
-def _candidates(owners: np.ndarray, lists: Neighbours, images: np.ndarray, gate: Gate) -> Candidates:
+def _candidates(
+    owners: np.ndarray, lists: Neighbours, images: np.ndarray, gate: Gate
+) -> Candidates:
     """Lists of rows as lists of the `images` that those rows hold."""
     real = lists.rows >= 0
     close = gate(np.where(real, 1 - lists.similarity, np.nan)).sum(axis=1, dtype=np.int8)

@@ -87,7 +87,7 @@ def components(count: int, links: np.ndarray) -> np.ndarray:
 
 
 class _Graph:
-    """The pairs that have been compared, the `links` among them, and the `groups` that those make."""
+    """The pairs that were compared, the `links` among them, and the `groups` that those make."""
 
     def __init__(self, count: int, confirm: Confirm) -> None:
         self.count, self.confirm = count, confirm
@@ -125,7 +125,10 @@ class _Graph:
 
 def _proposals(lists: Candidates, groups: np.ndarray, active: np.ndarray) -> np.ndarray:
     """Rows of an active image, a close neighbour in another group, and that neighbour's rank."""
-    chosen, width = np.flatnonzero(active[lists.images] & (lists.close > 0)), lists.neighbours.shape[1]
+    chosen, width = (
+        np.flatnonzero(active[lists.images] & (lists.close > 0)),
+        lists.neighbours.shape[1],
+    )
     found = [np.empty((0, 3), np.int32)]
     for batch in batches(len(chosen), width):
         at = chosen[batch]

@@ -78,7 +78,9 @@ def match_pairs(pictures: np.ndarray, sizes: np.ndarray, pairs: np.ndarray) -> n
     for start in range(0, len(passed), _BATCH):
         at = passed[start : start + _BATCH]
         first, second = pictures[pairs[at].T].astype(np.float32)
-        areas[at] = _match_aligned(first, second, refine(first, second, warps[at]), sizes[pairs[at]])
+        areas[at] = _match_aligned(
+            first, second, refine(first, second, warps[at]), sizes[pairs[at]]
+        )
     return np.divide(1, areas, out=areas, where=swapped & (areas > 0))
 
 
@@ -149,7 +151,9 @@ def _match_aligned(
     # In an icon, one edited pixel is a whole spot. In a larger image, a spot is another subject.
     most = np.interp(sizes.max(axis=1), [32, SIDE], [0.65, 0.35])
     # Different products look much alike when they are cut out and put on white or black.
-    limit = np.minimum(3.2 * (evidence - 0.48), most) * np.interp(found.ground, [0.05, 0.2], [1, 0.45])
+    limit = np.minimum(3.2 * (evidence - 0.48), most) * np.interp(
+        found.ground, [0.05, 0.2], [1, 0.45]
+    )
 
     # A picture with next to no detail matches only itself, or its mirror image, in the same place.
     unmoved = np.abs(np.abs(warps) - np.eye(2, 3)).max(axis=(1, 2)) < 0.01
