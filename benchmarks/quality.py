@@ -1,8 +1,9 @@
 """The share of planted defects that typica and cleanvision find, and their false alarms.
 
-No network is needed. typica's limits were chosen on every second class, starting with the first,
-and with seed 0. The figures are for the other classes, with seed 1. Each kind is planted in its own
-copy of a collection, in a fifth of the images.
+No network is needed. typica's limits were chosen with seed 0 on every second class, starting with
+the first, and the figures are for the other classes with seed 1. There is one exception: all of
+caltech40 went into the measure of clipping. Nothing was chosen on imagenet20. Each kind is planted
+in its own copy of a collection, in a fifth of the images.
 """
 
 import contextlib
@@ -43,9 +44,10 @@ FIXED = {
 
 def collections(data):
     """Each collection's name, its files' bytes, and the format in which to save a spoilt one."""
-    for name, folder in {"caltech40": "caltech40", "imagewoof": "imagewoof/train"}.items():
+    for folder in ("caltech40", "imagewoof/train", "imagenet20"):
         classes = sorted(path for path in (data / folder).iterdir() if path.is_dir())[1::2]
-        yield name, [file.read_bytes() for c in classes for file in sorted(c.iterdir())], "JPEG"
+        files = [file.read_bytes() for one in classes for file in sorted(one.iterdir())]
+        yield folder.split("/")[0], files, "JPEG"
     arrays = np.load(data / "cifar100" / "train.npz")
     images = arrays["images"][np.unique(arrays["labels"], return_inverse=True)[1] % 2 == 1]
     yield "cifar100", [saved(Image.fromarray(image), "PNG") for image in images], "PNG"

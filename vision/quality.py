@@ -76,7 +76,7 @@ def thumbnail_facts(jpeg: bytes) -> tuple[float, ...]:
 
 
 def _exposure(image: Image.Image, small: Image.Image) -> tuple[float, float, float, float]:
-    """The contrast, highlight, shadow and clipped share of an image with the thumbnail `small`.
+    """The contrast, highlight, shadow and clipping of an image with the thumbnail `small`.
 
     The highlight and the shadow are the levels of the brightest and darkest half per cent.
     """
@@ -86,8 +86,7 @@ def _exposure(image: Image.Image, small: Image.Image) -> tuple[float, float, flo
     shadow = np.sort(channels.min(axis=0), axis=None, kind="stable")[few]
     # Averages would hide the clipping in fur and foliage, so single pixels are sampled.
     sample = _channels(image.resize(small.size, Image.Resampling.NEAREST))
-    clipped = _clipped(sample.max(axis=0) >= 250, sample.min(axis=0) < 245)
-    return _contrast(channels), float(highlight), float(shadow), clipped
+    return _contrast(channels), float(highlight), float(shadow), _clipping(sample)
 
 
 def _channels(image: Image.Image) -> np.ndarray:
@@ -107,7 +106,25 @@ def _contrast(channels: np.ndarray) -> float:
     return max(abs(covariance) ** 0.5, float(spans.max()) / 24)
 
 
-def _clipped(clipped: np.ndarray, subject: np.ndarray) -> float:
+def _clipping(channels: np.ndarray) -> float:
+    """How much an image looks burnt out: under 0 for most photographs, and about 1 at the worst.
+
+    Clipped pixels alone would accuse drawings and thin objects on white. What tells too much light
+    is a fringe, where one channel has clipped and another still has detail. A vivid or a pale
+    subject explains some clipping by itself. The weights come from a logistic regression.
+    """
+    most, least = channels.max(axis=0), channels.min(axis=0)
+    clipped, subject = most >= 250, least < 245
+    share, lit = _clipped_share(clipped, subject), subject & (most > 30)
+    if not (count := np.count_nonzero(lit)):
+        return share - 0.5
+    partly, detail = clipped & (least < 235), np.abs(np.diff(least.astype(np.int16))) > 6
+    fringe = np.count_nonzero(partly[:, 1:] & partly[:, :-1] & detail) / count
+    brightness, floor = (int((values * lit).sum()) / count / 255 for values in (most, least))
+    return share + 1.4 * fringe**0.5 - 0.6 * (brightness - floor) - 0.5 * brightness
+
+
+def _clipped_share(clipped: np.ndarray, subject: np.ndarray) -> float:
     """The share of clipped pixels, counted where a white ground is unlikely to be.
 
     That is within the outline of the `subject`, which is all that is not white, and at the centre.

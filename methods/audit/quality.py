@@ -9,7 +9,7 @@ import numpy as np
 DEFECTS = ("blank", "dark", "overexposed", "blurred", "tiny")
 
 #: What is measured of an image's pixels, as `vision.quality` defines it.
-MEASURES = ("contrast", "highlight", "shadow", "clipped", "sharpness")
+MEASURES = ("contrast", "highlight", "shadow", "clipping", "sharpness")
 
 
 def find_defects(
@@ -33,7 +33,7 @@ def find_defects(
     score : float32 ndarray of shape (n_images,)
         From 0.5 for a defect at its limit to 1 for the worst possible one. It is 0 without one.
     """
-    contrast, highlight, shadow, clipped, sharpness = measures.T
+    contrast, highlight, shadow, clipping, sharpness = measures.T
     side = np.where(width > 0, np.sqrt(np.abs(width.astype(float) * height)), np.nan)
 
     def shortfall(values: np.ndarray, poor: float, share: float, usual: float = 0.5) -> np.ndarray:
@@ -47,7 +47,8 @@ def find_defects(
         return 1 - (values + 1e-6) / limit if limit > 0 else np.full(len(values), -1.0)
 
     # Drawings and documents look clipped, so a quarter of them is enough to set the standard.
-    burnt, washed = shortfall(1 - clipped, 0.53, 0.7, 0.25), shortfall(255 - shadow, 115, 0.65)
+    burnt = shortfall(np.maximum(2 - clipping, 0), 1.74, 0.87, 0.25)
+    washed = shortfall(255 - shadow, 115, 0.65)
     # In order of cause: a tiny image has too few pixels to be judged by, unless it is blank.
     shortfalls = {
         "blank": np.where(contrast == 0, 1, shortfall(contrast, 1.1, 0.25)),

@@ -273,7 +273,7 @@ _TABLE = (
     Column(
         "quality",
         np.float32,
-        "The image's contrast, highlight, shadow, clipped share and sharpness. "
+        "The image's contrast, highlight, shadow, clipping and sharpness. "
         "A measure that is unknown is NaN.",
         since=2,
         dimension="measure",

@@ -25,6 +25,7 @@ EXAMPLES = {
         {"train": 12, "more": 2, "val": 3},
         {"method": "topics", "trees": 3, "topics": 4, "iterations": 5, "seed": 7},
     ),
+    "2": ({"train": 6, "val": 3}, {"method": "prototypes"}),
 }
 
 
@@ -45,12 +46,13 @@ def assert_whole_with_its_settings(store, example):
 
 
 def assert_as_written(table, example, split):
-    written = pd.read_csv(example / f"{split}.csv")
+    written = pd.read_csv(example / f"{split}.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(table[written.columns], written, check_dtype=False, atol=1e-6)
 
 
 def test_every_format_has_an_example():
-    assert {path.name.removesuffix(".tar.xz") for path in FORMATS.glob("*.xz")} == set(EXAMPLES)
+    archives = {path.name.removesuffix(".tar.xz") for path in FORMATS.glob("*.xz")}
+    assert archives == {*EXAMPLES, "1-pixels"}  # That one is for test_upgrade.py.
     assert {str(number) for number in range(1, schema.FORMAT + 1)} <= set(EXAMPLES)
 
 
@@ -69,12 +71,13 @@ def test_records_are_written_with_the_fields_that_it_has(example):
         return {name: value for name, value in record.items() if name != "checksum"}
 
     commit = Store.open(str(example / "store")).latest()
-    assert json.dumps(commit.to_record()) == json.dumps(load("commits/*.json"))
+    assert json.dumps(commit.to_record()) == json.dumps({"format": 1} | load("commits/*.json"))
     assert tuple(load("packs/*.json")) == schema.PACK_FIELDS
     root = load("zarr.json")["attributes"]["typica"]
     assert (tuple(root), tuple(root["model"])) == (schema.ROOT_FIELDS, schema.MODEL_FIELDS)
 
 
+@pytest.mark.parametrize("example", ["1", "1-topics"], indirect=True)
 def test_zeroshot_settings_that_only_the_model_has_are_found(example):
     commit = Store.open(str(example / "store")).latest()
     assert "zeroshot" not in commit.settings
@@ -127,6 +130,7 @@ def test_it_is_updated_without_losing_work_or_settings(example, services):
     assert list(map(str, api.changes(store).new.examples)) == ["train/cross/new.png"]
 
     pruned = api.prune(store, grace_hours=0)
-    assert (pruned.commits, pruned.packs, pruned.thumbnails) == (same.commit - 1, 0, 0)
+    assert (pruned.commits, pruned.thumbnails) == (same.commit - 1, 0)
+    assert pruned.packs == example.name.startswith("1")  # It was replaced by a measured one.
     assert assert_whole_with_its_settings(store, example).images == sum(splits.values()) + 1
     assert api.run(photos, store).extracted == 0

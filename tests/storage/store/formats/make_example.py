@@ -1,14 +1,19 @@
 """Write an example store, with what it says as CSV, to `<format>.tar.xz` or a name like it.
 
-The examples stand for stores that users already have, so an archive is never made again. For a
-new format, run `python make_example.py plain 2`. The present ones were made by typica 0.1, which
-`PYTHONPATH` can name, with `plain 1` and `topics 1-topics`.
+The examples stand for stores that users already have, so an archive is never made again once its
+format has been released. `python make_example.py plain 2` makes that of format 2. Those of format 1
+were made by typica 0.1, which `PYTHONPATH` can name, with `plain 1`, `topics 1-topics` and
+`pixels 1-pixels`.
 """
 
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import Image
 
 from typica import api
 
@@ -35,12 +40,33 @@ def topics(scratch, store, hierarchy):
     api.zeroshot_fit(store, hierarchy, method="topics", trees=3, topics=4, iterations=5, seed=7)
 
 
+def pixels(scratch, store, hierarchy):
+    """Deep, transparent and dark images. Their two sources are kept beside the store."""
+    folder = write_photos(store.with_name("photos"), 3, 1) / "train" / "circle"
+    more = store.with_name("more") / "square"
+    more.mkdir(parents=True)
+    colour = np.asarray(draw_shape("circle", 50))
+    Image.fromarray(colour[..., 0].astype(np.uint16) * 16).save(folder / "12-bit.tif")
+    Image.fromarray(colour[..., 1].astype(np.uint16) * 250).save(folder / "16-bit.tif")
+    Image.fromarray(colour[..., 2].astype(np.float32) / 255).save(folder / "float.tif")
+    (folder / "16-bit.png").write_bytes(imagecodecs.png_encode(colour.astype(np.uint16) * 250))
+    alpha = np.where(colour[..., 0] < 128, 255, 0).astype(np.uint8)
+    for name, grey in {"white": 255, "black": 0}.items():
+        Image.fromarray(np.dstack([np.full_like(colour, grey), alpha])).save(folder / f"{name}.png")
+    Image.fromarray(colour // 8).save(folder / "dark.png")
+    draw_shape("square", 51).save(more / "fine.png")
+    Image.fromarray(np.asarray(draw_shape("square", 52)) // 8).save(more / "dark.png")
+    api.run(store.with_name("photos"), store, model="phog:levels=1", workers=1)
+    api.run(more.parent, store, split="more", workers=1)
+
+
 def main(recipe, name):
     with tempfile.TemporaryDirectory() as folder:
         scratch, example = Path(folder), Path(folder, "example")
         hierarchy = scratch / "hierarchy.csv"
         hierarchy.write_text("class,group\ncircle,solid\nsquare,solid\ncross,lines\nstar,lines\n")
-        {"plain": plain, "topics": topics}[recipe](scratch, example / "store", hierarchy)
+        recipes = {"plain": plain, "topics": topics, "pixels": pixels}
+        recipes[recipe](scratch, example / "store", hierarchy)
         for split in api.status(example / "store").splits:
             api.export(example / "store", example / f"{split}.csv", split=split)
         draw_shape("cross", 1000).save(example / "val-cross.png")
