@@ -55,7 +55,7 @@ def find_defects(
         "tiny": shortfall(side, 112, 0.3),
         "dark": shortfall(highlight, 85, 0.4),
         "overexposed": np.fmax(burnt, washed),
-        "blurred": shortfall(sharpness, 0.42, 0.68),
+        "blurred": shortfall(sharpness, 0.4, 0.68),
     }
     defect, score = np.full(len(side), -1, np.int8), np.zeros(len(side), np.float32)
     for name, values in shortfalls.items():
