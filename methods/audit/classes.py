@@ -9,7 +9,7 @@ answers `incoherent_classes` and `overlapping_classes`, and gives `smaller_part`
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +18,21 @@ CLASS_SAMPLE = 128  # the most images of a class that are looked at
 LEAST_IMAGES = 8  # a class with fewer gets no finding
 RIVALS = 3  # of the classes that a class is taken for, those that it is compared with
 
-INCOHERENT = 0.2  # of the usual coherence
-LEAST_COHERENCE = 0.1  # if the usual class has less, the features are too weak to judge by
+# Features are good enough to judge classes by if the usual class has the higher coherence, or has
+# the lower and is mostly recognised.
+LEAST_COHERENCE, AMPLE_COHERENCE, RECOGNISED = 0.1, 0.25, 0.6
 
-SAME_DIRECTION = 0.95  # the least likeness of two classes that overlap
+INCOHERENT = 0.2  # of the usual coherence
+LONELY = 0.85  # of the usual closeness, which a class of a few distinct styles still reaches
+
+SAME_DIRECTION = 0.94  # the least likeness of two classes that overlap
 CONFUSED = 0.25  # and the least share of their images that are taken for each other
 
 LEAST_PART, LEAST_SHARE = 5, 0.15  # the smaller part's images, and its share of the class
-OTHER_DIRECTION = 0.35  # the most likeness of two parts that are different things
+OTHER_DIRECTION = 0.3  # the most likeness of two parts that are different things
 LEAST_GAP = 3.75  # between the parts, in standard deviations; a halved normal cloud has 2.7
+MOST_CROSSING = 0.15  # neighbours in the other part, where a random cut has 1
+STRAY_CROSSING = 3  # and those of this many images, which a small class can have by chance
 MEMBER = 1 / 3  # how far an image must reach from the other classes toward the part
 MISLABELLED = 0.7  # a part with this share of doubted labels is a set of wrong labels
 
@@ -41,6 +47,8 @@ class Profile(NamedTuple):
     mean : array of shape (feature,)
     cosine : float
         The mean cosine between two of its images.
+    near_cosine : float
+        The mean cosine that an image reaches with the nearest tenth of the others.
     predicted : dict of int to int
         How many of them were taken for the class itself, and for each of its `RIVALS`.
     """
@@ -48,6 +56,7 @@ class Profile(NamedTuple):
     images: int
     mean: np.ndarray
     cosine: float
+    near_cosine: float
     predicted: dict[int, int]
 
 
@@ -67,13 +76,15 @@ def profile_class(units: np.ndarray, predicted: np.ndarray, label: int) -> Profi
     -------
     Profile
     """
-    count, total = len(units), units.sum(axis=0, dtype=np.float64)
-    products = total @ total - np.einsum("ij,ij->", units, units, dtype=np.float64)
+    count, cosines = len(units), units @ units.T
     rivals, votes = np.unique(predicted[predicted != label], return_counts=True)
     taken = {int(rivals[at]): int(votes[at]) for at in np.argsort(-votes, kind="stable")[:RIVALS]}
     taken[label] = count - int(votes.sum())
-    mean = (total / max(count, 1)).astype(np.float32)
-    return Profile(count, mean, float(products / max(count * (count - 1), 1)), taken)
+    mean = units.sum(axis=0) / max(count, 1)
+    if count < 2:
+        return Profile(count, mean, 0.0, 0.0, taken)
+    near = np.sort(cosines, axis=1)[:, -1 - max(round(count / 10), 1)]
+    return Profile(count, mean, _mean_product(cosines), float(near.mean()), taken)
 
 
 @dataclass(frozen=True)
@@ -88,14 +99,18 @@ class Backdrop:
         The number of classes in that sum.
     cosine : float
         The mean cosine between images of different classes, or 0 if there is only one class.
-    usual : float
-        The median `coherence` of the classes.
+    usual, usual_near : float
+        The median `coherence` of the classes, and that of their images with their nearest.
+    telling : bool
+        Whether the features are good enough to tell a bad class from the others.
     """
 
     total: np.ndarray
     classes: int
     cosine: float
-    usual: float
+    usual: float = 0.0
+    usual_near: float = 0.0
+    telling: bool = False
 
     def coherence(self, cosine: float) -> float:
         """Scale the mean cosine within a set: 0 if it is like a random draw, and 1 for copies."""
@@ -127,10 +142,15 @@ def survey(profiles: Sequence[Profile]) -> Backdrop:
         squares += float(profile.mean @ profile.mean)
     pairs = len(present) * (len(present) - 1)
     cosine = float(total @ total - squares) / pairs if pairs else 0.0
-    scale = Backdrop(total, len(present), cosine, 0.0)
-    coherences = [scale.coherence(profile.cosine) for profile in present if profile.images > 1]
-    usual = float(np.quantile(coherences or [0.0], 0.5, method="higher"))
-    return Backdrop(total, len(present), cosine, usual)
+    scale = Backdrop(total, len(present), cosine)
+    figures = [
+        (scale.coherence(p.cosine), scale.coherence(p.near_cosine), p.predicted[label] / p.images)
+        for label, p in enumerate(profiles)
+        if p.images > 1
+    ]
+    usual, near, recognised = np.quantile(figures or [(0.0,) * 3], 0.5, 0, method="higher").tolist()
+    telling = usual >= (LEAST_COHERENCE if recognised >= RECOGNISED else AMPLE_COHERENCE)
+    return replace(scale, usual=usual, usual_near=near, telling=telling)
 
 
 def incoherent_classes(profiles: Sequence[Profile], backdrop: Backdrop) -> dict[int, float]:
@@ -148,12 +168,13 @@ def incoherent_classes(profiles: Sequence[Profile], backdrop: Backdrop) -> dict[
     dict of int to float
         The classes, each with the share of the usual coherence that it lacks.
     """
-    if backdrop.usual < LEAST_COHERENCE:
+    if not backdrop.telling:
         return {}
     shares = {
         label: backdrop.coherence(profile.cosine) / backdrop.usual
         for label, profile in enumerate(profiles)
         if profile.images >= LEAST_IMAGES
+        and backdrop.coherence(profile.near_cosine) < LONELY * backdrop.usual_near
     }
     return {label: min(1 - share, 1) for label, share in shares.items() if share < INCOHERENT}
 
@@ -252,50 +273,52 @@ def smaller_part(units: np.ndarray, doubted: np.ndarray, backdrop: Backdrop) -> 
     SmallerPart or None
     """
     least = max(LEAST_PART, LEAST_SHARE * len(units))
-    if len(units) < 2 * least or backdrop.usual < LEAST_COHERENCE:
+    if len(units) < 2 * least or not backdrop.telling:
         return None
     centre, stretch = backdrop.origin(units.mean(axis=0))
     offsets = units - centre
-    products = offsets @ offsets.T
-    small = _two_means(products, least)
-    if small is None or doubted[small].mean() >= MISLABELLED:
-        return None
-    sides = small, ~small
-    # A part that holds together no better than a junk class is a heap of strays, and not a thing.
-    coherence = min(backdrop.coherence(_mean_product(units[s] @ units[s].T)) for s in sides)
-    within = [_mean_product(products[np.ix_(side, side)]) for side in sides]
-    if coherence < INCOHERENT * backdrop.usual or min(within) < 1e-6:
-        return None
-    likeness = _likeness(products[np.ix_(*sides)].mean(), *within, stretch=stretch)
-    if likeness > OTHER_DIRECTION or _gap(products, small) < LEAST_GAP:
-        return None
-    own, rest = (offsets[side].mean(axis=0) for side in sides)
-    return SmallerPart(centre, own, rest, 1 - (1 - MEMBER) / stretch, min(1 - likeness, 1))
+    products, cosines = offsets @ offsets.T, units @ units.T
+    for small in _cuts(products, least):
+        sides = small, ~small
+        # A part that holds together no better than a junk class is some strays, and not a thing.
+        coherence = min(backdrop.coherence(_mean_product(cosines[np.ix_(s, s)])) for s in sides)
+        within = [_mean_product(products[np.ix_(side, side)]) for side in sides]
+        if coherence < INCOHERENT * backdrop.usual or min(within) < 1e-6:
+            continue
+        likeness = _likeness(products[np.ix_(*sides)].mean(), *within, stretch=stretch)
+        if likeness > OTHER_DIRECTION or doubted[small].mean() >= MISLABELLED:
+            continue
+        crossing = _crossing(cosines, small) - STRAY_CROSSING / len(units)
+        if crossing <= MOST_CROSSING and _gap(products, small) >= LEAST_GAP:
+            own, rest = (offsets[side].mean(axis=0) for side in sides)
+            return SmallerPart(centre, own, rest, 1 - (1 - MEMBER) / stretch, min(1 - likeness, 1))
+    return None
 
 
 def _mean_product(products: np.ndarray) -> float:
     """The mean of a square matrix without its diagonal."""
-    return float(products.sum() - products.trace()) / (len(products) * (len(products) - 1))
+    return float(products.sum(dtype=float) - products.trace(dtype=float)) / (
+        len(products) * (len(products) - 1)
+    )
 
 
-def _two_means(products: np.ndarray, least: float) -> np.ndarray | None:
-    """The smaller side of the best cut that leaves `least` rows on both, from the rows' products.
+def _cuts(products: np.ndarray, least: float) -> list[np.ndarray]:
+    """The smaller sides of some cuts by two means, the best first, from the rows' products.
 
-    The search starts from each of three principal axes, since a few strays may own the first.
+    The search starts from either end of three principal axes, since a few strays may own the first,
+    and a small part would be lost in one half. Both sides of a cut have `least` rows or more.
     """
-    means = products.mean(axis=0)
+    means, count = products.mean(axis=0), len(products)
     products = products - means - means[:, None] + means.mean()
-    best, most, count = None, 0.0, len(products)
-    for axis in np.linalg.eigh(products)[1].T[:-4:-1]:
-        side = _settle(products, axis > 0)
-        size = side.sum()
-        if min(size, count - size) >= least:
-            explained = side @ products @ side / (size * (count - size))
-            if explained > most:
-                # Of equal sides the first row's is the larger, whatever sign the axis came with.
-                smaller = 2 * size < count or (2 * size == count and not side[0])
-                best, most = side if smaller else ~side, explained
-    return best
+    axes = np.linalg.eigh(products)[1].T[-3:]
+    cuts = {}
+    for ranks in np.vstack([axes, -axes]).argsort(axis=1).argsort(axis=1):
+        side = _settle(products, ranks < count / 4)
+        # Of equal sides the first row's is the larger, whatever sign the axis came with.
+        side = side if 2 * side.sum() + side[0] <= count else ~side
+        if (size := side.sum()) >= least:
+            cuts[side.tobytes()] = side @ products @ side / (size * (count - size)), side
+    return [side for _, side in sorted(cuts.values(), key=lambda cut: -cut[0])]
 
 
 def _settle(products: np.ndarray, side: np.ndarray) -> np.ndarray:
@@ -326,3 +349,9 @@ def _gap(products: np.ndarray, side: np.ndarray) -> float:
     one, other = places[side], places[~side]
     spread = np.sqrt((len(one) * one.var() + len(other) * other.var()) / (len(places) - 2))
     return float((one.mean() - other.mean()) / max(spread, 1e-9))
+
+
+def _crossing(cosines: np.ndarray, small: np.ndarray) -> float:
+    """The share of near neighbours that lie across a cut, against that share for a random cut."""
+    nearest = np.argsort(-cosines, axis=1)[:, 1 : 1 + small.sum() // 2]
+    return float((small[nearest] != small[:, None]).mean() / (2 * small.var()))

@@ -14,7 +14,7 @@ _FEW = 3
 def write_digits(folder: Path) -> Path:
     """Save scikit-learn's 1,797 handwritten digits, with some problems for typica to find.
 
-    Twelve labels are changed, and a fifth of the fours are turned upside down. A few other digits
+    Twelve labels are changed, and a fifth of the fours are turned on their side. A few other digits
     are wiped, darkened, or replaced by a pattern or by a copy of another. Their names say so.
 
     Parameters
@@ -44,7 +44,7 @@ def write_digits(folder: Path) -> Path:
     sound = rng.permutation(np.setdiff1d(np.arange(len(digits)), wrong))
     fours, others = sound[digits[sound] == 4], sound[digits[sound] != 4]
     turned, (wiped, dark, patterned) = fours[::5], others[: 3 * _FEW].reshape(3, -1)
-    spoil(turned, "upside-down", images[turned, ::-1, ::-1])
+    spoil(turned, "sideways", np.rot90(images[turned], axes=(1, 2)))
     spoil(wiped, "wiped", 255)
     spoil(dark, "darkened", images[dark] // 6)
     down, across = np.indices((8, 8))

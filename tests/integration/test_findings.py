@@ -99,7 +99,7 @@ def test_the_demo_shows_several_kinds(tmp_path):
     done = api.demo(tmp_path)
     table = api.findings(done.run.store)
     names = {"blank": "wiped", "dark": "darkened", "off_topic": "pattern", "duplicate": "copy"}
-    for kind, name in (names | {"mixed_class": "upside-down"}).items():
+    for kind, name in (names | {"mixed_class": "sideways"}).items():
         assert table[table.kind == kind].path.str.endswith(name).sum() >= 3, kind
     wrong = table[table.kind == "wrong_label"]
     assert (wrong.path.str[-1] == wrong.suggested_label).sum() >= 10

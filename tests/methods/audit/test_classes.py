@@ -65,7 +65,7 @@ def test_a_mixed_class_gives_exactly_its_smaller_part(seed, shared, others, gues
     incoherent, overlapping, parts = judge([mixed, *(world.thing(30) for _ in range(others))])
     assert (incoherent, overlapping, list(parts)) == ({}, {}, [0])
     assert parts[0].holds(mixed).tolist() == [False] * (40 - guests) + [True] * guests
-    assert 0.65 <= parts[0].score <= 1
+    assert 0.7 <= parts[0].score <= 1
 
 
 @settings(max_examples=30)
@@ -101,6 +101,12 @@ def test_a_class_that_is_only_stretched_is_one_thing():
     world = World(shared=8, spread=0.3)
     along = world.rng.normal(size=(120, 1)) * world.rng.normal(size=WIDTH) / 40
     assert judge([unit(world.thing(120) + along), world.thing(30), world.thing(30)])[2] == {}
+
+
+def test_a_class_of_a_few_styles_is_not_junk():
+    world = World(spread=0.7)
+    styles = np.vstack([world.thing(15) for _ in range(7)])
+    assert judge([styles, world.strays(40), *(world.thing(40) for _ in range(4))])[0].keys() == {1}
 
 
 @pytest.mark.parametrize("features", [np.zeros, np.ones, np.random.default_rng(0).random])
