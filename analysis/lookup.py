@@ -12,7 +12,6 @@ import numpy as np
 
 from ..errors import Failure, TypicaError
 from ..methods.neighbours import Neighbours, search
-from ..methods.typicality.evidence import Images
 from ..methods.typicality.prototypes import Prototypes
 from ..methods.typicality.signature import normalise_halves
 from ..methods.vectors import unit
@@ -192,6 +191,11 @@ class Score:
         Whether the label is so unlikely that a person should look at it.
     signature : array of shape (signature length,)
         The image's descriptor, against its predicted class.
+    off_topic : float
+        From 0 to 1, and higher the more likely it is to belong to no class. It is NaN in a store
+        whose last run was made by typica 0.1.
+    outlier : bool
+        Whether it is off topic. A new image's pixels are not judged, so a blank one may be too.
     """
 
     path: str
@@ -204,6 +208,8 @@ class Score:
     suggested_label: str
     review: bool
     signature: np.ndarray = field(repr=False, compare=False)
+    off_topic: float = float("nan")
+    outlier: bool = False
 
 
 def scores_of(commit: Commit, images: Sequence[Located]) -> list[Score]:
@@ -226,8 +232,7 @@ def scores_of(commit: Commit, images: Sequence[Located]) -> list[Score]:
 
 def _new_scores(commit: Commit, images: Sequence[Located]) -> list[Score]:
     features = np.concatenate([image.features for image in images])
-    neighbours = search(features, *read_index(commit))
-    columns = read_model(commit).score(Images(features, np.full(len(images), -1), neighbours))
+    columns = read_model(commit).look_up(features, np.full(len(images), -1), *read_index(commit))
     paths = np.array([image.name for image in images])
     return _scores(columns | {"path": paths, "label": np.full(len(images), "")})
 

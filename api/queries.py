@@ -171,10 +171,11 @@ class Explanation:
     def lines(self) -> list[str]:
         """The explanation as the command prints it."""
         score = self.score
-        likelier = f" Its label is in doubt: {score.suggested_label} is likelier."
+        doubt = f" Its label is in doubt: {score.suggested_label} is likelier." * score.review
+        doubt += " It seems to belong to no class of the collection." * score.outlier
         return [
             f"{score.path} has typicality {score.typicality:.2f} "
-            f"in {self.against or 'the collection'}.{likelier if score.review else ''}",
+            f"in {self.against or 'the collection'}.{doubt}",
             f"Semantic value {score.semantic_value:.4g}; distance {score.distance:.4g}, "
             f"where the median is {self.usual_distance:.4g}.",
             "",

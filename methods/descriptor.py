@@ -12,12 +12,22 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from . import neighbours as nearest
+from .audit.copies import group_by_features
 from .keys import feature_keys
-from .typicality.evidence import Images
-from .typicality.head import Head, class_statistics
-from .typicality.model import Columns, Model, TrainingSet, assessment_columns, choose_classifiers
+from .typicality.evidence import Classifiers, Images
+from .typicality.groups import Groups, look_past_copies
+from .typicality.head import Head, Statistics, class_statistics
+from .typicality.model import (
+    Columns,
+    Model,
+    Passes,
+    TrainingSet,
+    assessment_columns,
+    describe,
+    learn_scorer,
+)
 from .typicality.prototypes import build_prototypes, member_moments
-from .typicality.scores import Reference, assess, fit_scorer
+from .typicality.scores import Reference, assess, screen
 
 _TABLE = [
     "predicted",
@@ -29,6 +39,8 @@ _TABLE = [
     "review",
     "nearest",
     "nearest_similarity",
+    "off_topic",
+    "outlier",
 ]
 
 
@@ -85,7 +97,13 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.weights = weights
         self.bias = bias
 
-    def fit(self, X: ArrayLike, y: ArrayLike, keys: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        keys: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn the head and the prototypes, and score the training rows.
 
         Parameters
@@ -97,6 +115,10 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
             A uint64 hash of each row's content, which decides its fold and whether it is sampled.
             Only exact copies may share a key. By default, the features are hashed as `typica run`
             hashes the rows of a .npz file, so that the two give the same results.
+        groups : array-like of shape (n_samples,), default=None
+            A name or number that each row shares with its copies, such as the frames of one burst.
+            A group counts as one image, so that its members cannot vouch for each other's label.
+            By default, copies are found from the features, as `typica run` does for a .npz file.
 
         Returns
         -------
@@ -111,32 +133,51 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         keys = feature_keys(features) if keys is None else np.asarray(keys, np.uint64)
-        check_consistent_length(features, keys)
+        check_consistent_length(features, keys, groups)
         classes, width = len(self.classes_), features.shape[1]
         pretrained = self._pretrained_head(classes, width)
         train = TrainingSet(features.__getitem__, labels, keys, self.classes_, width, pretrained)
 
         scaling, sample = train.draw_sample()
         scaled = scaling(features)
-        classifiers, head = choose_classifiers(
-            train, scaling, sample, lambda basis: [class_statistics(scaled, labels, keys, basis)]
-        )
-
         centroids = nearest.fit_centroids(sample, nearest.cell_count(len(features)))
         cells = nearest.nearest_cells(scaled, centroids)[:, 0]
         self.index_ = replace(nearest.build_index(centroids, cells), scaling=scaling)
         self.vectors_ = nearest.index_vectors(scaled[self.index_.order])
         own = np.arange(len(features))
-        neighbours = nearest.search(features, self.index_, self.vectors_.__getitem__, own_rows=own)
+        searched = self.index_, self.vectors_.__getitem__
+        closest = nearest.search(features, *searched, own_rows=own)
+        if groups is None:
+            groups = group_by_features(features, keys, labels, closest, scaling)
+        grouped = train.groups(np.unique(groups, return_inverse=True)[1])
+        leaders = grouped.leaders
+        neighbours = look_past_copies(
+            closest, leaders, leaders, features.__getitem__, lambda: searched
+        )
 
-        scorer = fit_scorer(classifiers, train.scorer_sample(neighbours.__getitem__))
-        found = assess(scorer, Images(features, labels, neighbours, keys, train.copies))
+        def images(classifiers: Classifiers) -> Images:
+            return Images.training(features, labels, neighbours, classifiers.groups, slice(None))
+
+        def sum_classes(groups: Groups, basis: np.ndarray | None) -> list[Statistics]:
+            return [class_statistics(scaled, groups.counted, groups.folds, basis)]
+
+        passes = Passes(
+            sum_classes,
+            lambda classifiers, weights: screen(classifiers, weights, images(classifiers)),
+            neighbours.__getitem__,
+        )
+        scorer, head = learn_scorer(train, grouped, scaling, sample, passes)
+        found = assess(scorer, images(scorer.classifiers))
         moments = member_moments(features, labels, found.predicted, scaling.wild(features))
         self.prototypes_, self.n_typical_ = build_prototypes([moments], head.weights, head.bias)
         reference = Reference.of(found.raw_typicality, labels, classes)
         self.model_ = Model(self.classes_, scorer, self.prototypes_, reference)
-        described = self.model_.describe(features, labels, found.predicted, found.raw_typicality)
-        self.scores_ = _table(assessment_columns(found, self.classes_) | described, neighbours)
+        described = describe(
+            self.prototypes_, reference, features, labels, found.predicted, found.raw_typicality
+        )
+        self.scores_ = _table(
+            assessment_columns(found, self.classes_) | described | closest.columns()
+        )
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -205,15 +246,16 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
             among the training rows of that class, from 0 to 1. `suspicion` is above 0.5 if
             another class, `suggested_label`, is likelier than the label, and `review` is true if
             it is far likelier. `nearest` is the nearest training row, and `nearest_similarity`
-            is its cosine.
+            is its cosine. `off_topic` is above 0.5 if the row seems to belong to no class, and it
+            is then an `outlier` and not marked for `review`. A copy of a training row is scored
+            without that row's help.
         """
         features = self._validate_new(X)
         labels = np.full(len(features), -1)
         if y is not None:
             check_consistent_length(features, y)
             labels = pd.Index(self.classes_).get_indexer(pd.Index(np.asarray(y)))
-        neighbours = nearest.search(features, self.index_, self.vectors_.__getitem__)
-        return _table(self.model_.score(Images(features, labels, neighbours)), neighbours)
+        return _table(self.model_.look_up(features, labels, self.index_, self.vectors_.__getitem__))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -246,6 +288,5 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         return classifiers.head.logits(classifiers.scaling(features))
 
 
-def _table(columns: Columns, neighbours: nearest.Neighbours) -> pd.DataFrame:
-    columns = columns | neighbours.columns()
+def _table(columns: Columns) -> pd.DataFrame:
     return pd.DataFrame({name: columns[name] for name in _TABLE})

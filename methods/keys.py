@@ -31,7 +31,7 @@ def feature_keys(features: np.ndarray) -> np.ndarray:
 
 
 def fold_of(keys: np.ndarray) -> np.ndarray:
-    """Return the fold of each key. Copies share a fold, so none can vouch for another's label."""
+    """Return the fold of each key."""
     return (keys % np.uint64(FOLDS)).astype(np.intp)
 
 

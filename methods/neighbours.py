@@ -19,7 +19,9 @@ MOST_SEARCHED = 16_384  # rows of one cell, so that a mass of copies cannot make
 CELL_ROWS = 1024  # the mean size of a cell in a larger collection
 CELL_SAMPLE = 40  # rows for each cell that k-means learns from
 PROBES = 4
-SAME_IMAGE = 0.999  # a neighbour this similar is a copy
+SAME_IMAGE = 0.999  # a neighbour this similar has no say about an image, even if it is no copy
+COPY_DISTANCE = 0.0005  # by features alone, this cosine distance always means a copy
+LEAST_WIDTH = 16  # with fewer features, unrelated rows often point the same way
 
 ReadVectors = Callable[[slice], np.ndarray]
 
@@ -133,6 +135,7 @@ def search(
     read_vectors: ReadVectors,
     *,
     own_rows: np.ndarray | None = None,
+    among: np.ndarray | None = None,
     count: int = NEIGHBOURS,
     probes: int = PROBES,
 ) -> Neighbours:
@@ -147,6 +150,8 @@ def search(
         Returns a slice of the index's vectors. Each cell that is needed is read once, in order.
     own_rows : int array of shape (n,), optional
         For queries that are training rows, their own numbers, which are left out.
+    among : bool array of shape (training rows,), optional
+        The training rows that may be found. By default, all may.
     count : int
         The number of neighbours.
     probes : int
@@ -163,9 +168,12 @@ def search(
     rows = np.full((len(features), count + 1), -1, np.int32)
     similarity = np.full(rows.shape, -np.inf, np.float32)
     for cell in np.flatnonzero((np.diff(asking.edges) > 0) & (np.diff(index.edges) > 0)):
-        start, stop = index.edges[cell : cell + 2].tolist()
-        members = slice(start, min(stop, start + MOST_SEARCHED))
-        vectors = read_vectors(members).astype(np.float32)
+        members = np.arange(*index.edges[cell : cell + 2])
+        if among is not None:
+            members = members[among[index.order[members]]]
+        if not len(members := members[:MOST_SEARCHED]):
+            continue
+        vectors = _read_entries(read_vectors, members)
         queries = asking.order[asking.edges[cell] : asking.edges[cell + 1]] // cells.shape[1]
         for batch in batches(len(queries), max(vectors.shape)):
             at = queries[batch]
@@ -179,6 +187,14 @@ def search(
     rows, similarity = (np.take_along_axis(array, ranks, axis=1) for array in (rows, similarity))
     real = np.isfinite(similarity)
     return Neighbours(np.where(real, rows, -1), np.where(real, similarity.clip(-1, 1), 0))
+
+
+def _read_entries(read_vectors: ReadVectors, entries: np.ndarray) -> np.ndarray:
+    """The vectors at some ascending entries of the index, read a bounded stretch at a time."""
+    breaks = np.flatnonzero(np.diff((entries - entries[0]) // MOST_SEARCHED)) + 1
+    stretches = np.split(entries, breaks)
+    pieces = [read_vectors(slice(int(at[0]), int(at[-1]) + 1))[at - at[0]] for at in stretches]
+    return np.vstack(pieces, dtype=np.float32)
 
 
 def _largest(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,10 +12,11 @@ import numpy as np
 
 from ...methods.neighbours import build_index, cell_count, fit_centroids
 from ...methods.typicality.evidence import Classifiers
+from ...methods.typicality.groups import Groups
 from ...methods.typicality.head import BASIS_SAMPLE, Head, Statistics
-from ...methods.typicality.model import TrainingSet, choose_classifiers
+from ...methods.typicality.model import Passes, TrainingSet, learn_scorer
 from ...methods.typicality.prototypes import build_prototypes
-from ...methods.typicality.scores import Reference, fit_scorer
+from ...methods.typicality.scores import Reference
 from ...phrases import listed
 from ...storage.store import models
 from ...storage.store.commits import PART_BYTES, TRAIN, Commit, Part, parts
@@ -54,8 +55,8 @@ def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None)
     _find_neighbours(commit)
     judge_quality(commit)
     group_copies(commit)
-    classifiers, own_head = _choose_head(commit, train, sample)
-    typical = _build_prototypes(commit, train, classifiers, own_head)
+    own_head = _learn_scorer(commit, train, sample)
+    typical = _build_prototypes(commit, train, own_head)
     _score_images(commit)
     audit_collection(commit)
     return _notes(commit, typical)
@@ -69,21 +70,6 @@ def _training_set(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None) ->
     labels, names = models.read_labels(commit, split), models.class_names(commit)
     read_features = partial(split.read, "features")
     return TrainingSet(read_features, labels, split.keys(), names, split.width, pretrained)
-
-
-@stage("Head")
-def _choose_head(
-    commit: Commit, train: TrainingSet, sample: np.ndarray
-) -> tuple[Classifiers, Head]:
-    """The classifiers, and the head in the features' own units."""
-
-    def sum_classes(basis: np.ndarray | None) -> Iterator[Statistics]:
-        if basis is not None:
-            commit.model.put("basis", basis, ["feature", "direction"])
-        pieces = parts(commit.splits[TRAIN], PART_ROWS)
-        return fan_out("Class statistics", tasks.sum_classes, pieces, commit, train.projected)
-
-    return choose_classifiers(train, models.read_scaling(commit.model), sample, sum_classes)
 
 
 @stage("Index")
@@ -106,21 +92,58 @@ def _index_training_images(commit: Commit, training: TrainingSet) -> np.ndarray:
 
 @stage("Neighbours")
 def _find_neighbours(commit: Commit) -> None:
+    list(fan_out("Neighbours", tasks.find_neighbours, _search_parts(commit), commit))
+
+
+def _search_parts(commit: Commit) -> list[Part]:
     # Each task streams much of the index, so the tasks grow with the index.
-    rows = max(commit.splits[TRAIN].rows // 8, PART_ROWS // 4)
-    list(fan_out("Neighbours", tasks.find_neighbours, _all_parts(commit, rows), commit))
+    return _all_parts(commit, max(commit.splits[TRAIN].rows // 8, PART_ROWS // 4))
+
+
+@stage("Head")
+def _learn_scorer(commit: Commit, train: TrainingSet, sample: np.ndarray) -> Head:
+    """Write the scorer, and return its head in the features' own units."""
+    split, model = commit.splits[TRAIN], commit.model
+    groups, pieces = train.groups(split.read("group_key")), parts(split, PART_ROWS)
+    stored_groups, stored_head = None, None
+
+    # Tasks read these from the store. They change, and are written again, only after a doubt.
+    def share_groups(groups: Groups) -> None:
+        nonlocal stored_groups
+        if groups is not stored_groups:
+            models.write_groups(model, stored_groups := groups)
+
+    def share(classifiers: Classifiers) -> None:
+        nonlocal stored_head
+        share_groups(classifiers.groups)
+        if classifiers.head is not stored_head:
+            models.write_heads(model, classifiers)
+            stored_head = classifiers.head
+
+    def sum_classes(groups: Groups, basis: np.ndarray | None) -> Iterator[Statistics]:
+        share_groups(groups)
+        if basis is not None and not model.has("basis"):
+            model.put("basis", basis, ["feature", "direction"])
+        return fan_out("Class statistics", tasks.sum_classes, pieces, commit, train.projected)
+
+    def screen(classifiers: Classifiers, weights: np.ndarray) -> np.ndarray:
+        share(classifiers)
+        return np.concatenate([*fan_out("Labels", tasks.screen_labels, pieces, commit, weights)])
+
+    share_groups(groups)
+    if np.any(groups.leaders != np.arange(split.rows)):
+        list(fan_out("Other groups", tasks.find_other_groups, _search_parts(commit), commit))
+    passes = Passes(sum_classes, screen, partial(models.read_neighbours, split))
+    scorer, head = learn_scorer(train, groups, models.read_scaling(model), sample, passes)
+    share(scorer.classifiers)
+    models.write_scorer(model, scorer, head)
+    return head
 
 
 @stage("Prototypes")
-def _build_prototypes(
-    commit: Commit, train: TrainingSet, classifiers: Classifiers, head: Head
-) -> np.ndarray:
+def _build_prototypes(commit: Commit, train: TrainingSet, head: Head) -> np.ndarray:
     """Assess the training rows and average the typical ones. Return their number in each class."""
     split = commit.splits[TRAIN]
-    sample = train.scorer_sample(partial(models.read_neighbours, split))
-    models.write_scorer(commit.model, fit_scorer(classifiers, sample), head)
-    commit.model.put("copies", train.copies, ["image"], split.chunk_rows)
-
     moments = fan_out("Prototypes", tasks.assess_training_rows, parts(split, PART_ROWS), commit)
     prototypes, typical = build_prototypes(moments, head.weights, head.bias)
     models.write_prototypes(commit.model, prototypes, typical)

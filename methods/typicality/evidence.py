@@ -1,15 +1,18 @@
-"""Evidence: how strongly each class claims an image, seen in up to three ways.
+"""Evidence: how strongly each class claims an image, seen in up to four ways.
 
-The three are the head's logit, the labels of the nearest training images, and the closeness to
-the direction of the class's mean. None of them has seen the label of the image that it is about.
+They are the head's logit, the labels of the nearest training images, and two cosines with the
+class's mean. None of them has seen the label of the image that it is about, or of its copies.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..neighbours import Neighbours
 from ..scaling import SHORT, Scaling
+from .groups import Groups, other_groups
 from .head import ABSENT, Head
 from .leave_one_out import LeaveOneOut
 
@@ -26,23 +29,28 @@ class Classifiers:
     head : Head
     direction_head : Head or None
         Only a fitted head comes with one.
-    labels : int array of shape (training rows,)
-        The class for which each training row votes as a neighbour, or -1.
+    groups : Groups
+        How each training row counts.
     scaling : Scaling
         Both heads take features after this scaling.
     leave_one_out : LeaveOneOut or None
-        Only fitted heads come with one, and only training rows need it.
+        Only fitted heads come with one. Without it there are no alignments, and all training
+        rows are scored out of fold.
     """
 
     head: Head
     direction_head: Head | None
-    labels: np.ndarray
+    groups: Groups
     scaling: Scaling = field(default_factory=Scaling)
     leave_one_out: LeaveOneOut | None = None
 
+    @cached_property
+    def class_sizes(self) -> np.ndarray:
+        """The number of rows that count in each class, (class,)."""
+        return np.bincount(self.groups.counted + 1, minlength=len(self.head.bias) + 1)[1:]
 
-@dataclass(frozen=True)
-class Images:
+
+class Images(NamedTuple):
     """Rows to score.
 
     Attributes
@@ -51,19 +59,41 @@ class Images:
     labels : int array of shape (n,)
         Each row's class, or -1 if it has none.
     neighbours : Neighbours
-    keys, copies : arrays of shape (n,), or None
-        Only training rows have these: their keys, and their entries of `count_copies`.
+        As `look_past_copies` leaves them.
+    leaders : int array of shape (n,)
+        The leader of each row's group, or -1 if no training row is in that group.
+    removable : bool array of shape (n,)
+        The field of `Groups` for training rows, and false for others.
     """
 
     features: np.ndarray
     labels: np.ndarray
     neighbours: Neighbours
-    keys: np.ndarray | None = None
-    copies: np.ndarray | None = None
+    leaders: np.ndarray
+    removable: np.ndarray
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Images":
-        training = (None if array is None else array[rows] for array in (self.keys, self.copies))
-        return Images(self.features[rows], self.labels[rows], self.neighbours[rows], *training)
+    @classmethod
+    def new(
+        cls, features: np.ndarray, labels: np.ndarray, neighbours: Neighbours, leaders: np.ndarray
+    ) -> "Images":
+        """Hold images that are not training rows."""
+        return cls(features, labels, neighbours, leaders, np.zeros(len(labels), bool))
+
+    @classmethod
+    def training(
+        cls,
+        features: np.ndarray,
+        labels: np.ndarray,
+        neighbours: Neighbours,
+        groups: Groups,
+        rows: slice | np.ndarray,
+    ) -> "Images":
+        """Hold the training rows at `rows`."""
+        return cls(features, labels, neighbours, groups.leaders[rows], groups.removable[rows] > 0)
+
+    def take(self, rows: slice | np.ndarray) -> "Images":
+        """Return some of the rows."""
+        return Images(*(values[rows] for values in self))  # pyright: ignore[reportArgumentType]
 
 
 @dataclass(frozen=True)
@@ -73,71 +103,78 @@ class Evidence:
     Attributes
     ----------
     logits, votes : arrays of shape (n, class)
-    directions : array of shape (n, class), or None
-        It is None if there is no direction head.
+    directions, alignments : arrays of shape (n, class), or None
+        The cosines with each class's mean, as the features are and after whitening.
     predicted : int array of shape (n,)
         The class with the highest logit.
     checkable : bool array of shape (n,)
         Whether the row has a label that the head knows, and so one that can be checked.
+    distinct : bool array of shape (n, neighbour)
+        The neighbours that count: one for each group, and no copy of the image.
     """
 
     logits: np.ndarray
     votes: np.ndarray
     directions: np.ndarray | None
+    alignments: np.ndarray | None
     predicted: np.ndarray
     checkable: np.ndarray
+    distinct: np.ndarray
 
     @property
     def kinds(self) -> list[np.ndarray]:
-        """The two or three kinds of evidence, in the order of their weights."""
-        return [kind for kind in (self.logits, self.votes, self.directions) if kind is not None]
+        """The kinds of evidence that there are, in the order of their weights."""
+        kinds = self.logits, self.votes, self.directions, self.alignments
+        return [kind for kind in kinds if kind is not None]
 
 
 def gather_evidence(classifiers: Classifiers, images: Images) -> Evidence:
-    """Gather the evidence about images whose features are scaled, out of fold for training rows."""
-    logits = classifiers.head.logits(images.features, images.keys)
+    """Gather the evidence about images whose features are scaled."""
+    groups, neighbours = classifiers.groups, images.neighbours
+    logits, directions, alignments = _head_evidence(classifiers, images)
     rows, classes = np.arange(len(logits)), logits.shape[1]
     checkable = (images.labels >= 0) & (logits[rows, images.labels] > ABSENT / 2) & (classes > 1)
-    votes = _votes(images.neighbours, classifiers.labels, classes)
-    directions = None
-    if classifiers.direction_head:
-        along = classifiers.direction_head.logits(images.features, images.keys)
-        directions = _absent_last(along) / _lengths(images.features, classifiers.scaling)
-    return Evidence(_absent_last(logits), votes, directions, logits.argmax(axis=1), checkable)
+    predicted = logits.argmax(axis=1)
+    if logits.min() < ABSENT / 2:
+        # A class that lies wholly in the row's fold is unknown to its head, and ties for last.
+        absent = logits < ABSENT / 2
+        for kind in logits, directions, alignments:
+            if kind is not None:
+                kind[absent] = 0
+                np.copyto(kind, kind.min(axis=1, keepdims=True), where=absent)
+    if directions is not None:
+        directions /= _lengths(images.features, classifiers.scaling)
+    distinct = neighbours.distinct & other_groups(neighbours.rows, images.leaders, groups.leaders)
+    voted = np.where(distinct, groups.votes[neighbours.rows], -1)
+    votes = _votes(voted, neighbours.similarity, classes)
+    return Evidence(logits, votes, directions, alignments, predicted, checkable, distinct)
 
 
-def steady_evidence(classifiers: Classifiers, images: Images, evidence: Evidence) -> Evidence:
-    """Replace the evidence about training rows with some that does not depend on their folds.
+def _head_evidence(
+    classifiers: Classifiers, images: Images
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """Both heads' logits, and the alignments, from heads that have not seen the rows' groups."""
+    head, direction_head = classifiers.head, classifiers.direction_head
+    leave_one_out, features = classifiers.leave_one_out, images.features
+    if direction_head is None:
+        return head.logits(features), None, None
+    folds = np.where(images.leaders >= 0, classifiers.groups.folds[images.leaders], -1)
+    if leave_one_out is None:
+        return head.logits(features, folds), direction_head.logits(features, folds), None
 
-    Parameters
-    ----------
-    classifiers : Classifiers
-    images : Images
-        With scaled features.
-    evidence : Evidence
-        What `gather_evidence` found for them. It is kept for rows whose `copies` is -1.
+    def by_fold(rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        logits = head.logits(features[rows], folds[rows])
+        alignments = leave_one_out.alignments(features[rows], logits, folds[rows])
+        return logits, direction_head.logits(features[rows], folds[rows]), alignments
 
-    Returns
-    -------
-    Evidence
-        It is `evidence` itself for new images and for pretrained heads, which have no folds.
-    """
-    leave_one_out, direction_head = classifiers.leave_one_out, classifiers.direction_head
-    if images.copies is None or leave_one_out is None:
-        return evidence
-    assert direction_head is not None and evidence.directions is not None
-    features, seen, unseen = images.features, images.copies > 0, images.copies == 0
-    logits, along = leave_one_out.logits(features[seen], images.labels[seen], images.copies[seen])
-    lengths = _lengths(features, classifiers.scaling)
-    along /= lengths[seen]
-    if seen.all():  # as is usual, and then nothing need be copied
-        return replace(evidence, logits=logits, directions=along, checkable=seen)
-    steady_logits, directions = evidence.logits.copy(), evidence.directions.copy()
-    steady_logits[seen], directions[seen] = logits, along
-    steady_logits[unseen] = classifiers.head.logits(features[unseen])
-    directions[unseen] = direction_head.logits(features[unseen]) / lengths[unseen]
-    checkable = evidence.checkable | seen
-    return replace(evidence, logits=steady_logits, directions=directions, checkable=checkable)
+    if not images.removable.any():
+        return by_fold(slice(None))
+    found = leave_one_out.evidence(features, images.labels, images.removable)
+    rest = np.flatnonzero(~images.removable & (folds >= 0))
+    if len(rest):
+        for kind, values in zip(found, by_fold(rest), strict=True):
+            kind[rest] = values
+    return found
 
 
 def _lengths(features: np.ndarray, scaling: Scaling) -> np.ndarray:
@@ -146,19 +183,10 @@ def _lengths(features: np.ndarray, scaling: Scaling) -> np.ndarray:
     return np.where(lengths > scaling.length / SHORT, lengths, np.inf)
 
 
-def _absent_last(logits: np.ndarray) -> np.ndarray:
-    """A class that the row's fold holds entirely is unknown to its head, and ties for last."""
-    if logits.min() > ABSENT / 2:
-        return logits
-    return np.maximum(logits, np.where(logits > ABSENT / 2, logits, 0).min(axis=1, keepdims=True))
-
-
-def _votes(neighbours: Neighbours, labels: np.ndarray, classes: int) -> np.ndarray:
-    """The logarithm of each class's share of the neighbours' votes. Copies have no vote."""
-    voted = labels[neighbours.rows]
-    counted = neighbours.distinct & (voted >= 0)
-    weights = np.where(counted, np.exp(neighbours.similarity / VOTE_WIDTH), 0)
+def _votes(voted: np.ndarray, similarity: np.ndarray, classes: int) -> np.ndarray:
+    """The logarithm of each class's share of the votes. `voted` is -1 where there is no vote."""
+    weights = np.where(voted >= 0, np.exp(similarity / VOTE_WIDTH), 0)
     weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-20)
     shares = np.full((len(voted), classes), VOTE_FLOOR, np.float32)
     np.add.at(shares, (np.arange(len(voted))[:, None], voted), weights)
-    return np.log(shares)
+    return np.log(shares, out=shares)

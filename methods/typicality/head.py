@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..keys import FOLDS, fold_of
+from ..keys import FOLDS
 from ..scaling import Scaling, moderating_factor
 from ..vectors import saturated
 from .leave_one_out import LeaveOneOut
@@ -38,14 +38,14 @@ class Head:
     bias: np.ndarray
     folds: tuple["Head", ...] = ()
 
-    def logits(self, features: np.ndarray, keys: np.ndarray | None = None) -> np.ndarray:
-        """Return the logits, (n, class). Rows that come with `keys` are scored out of fold."""
-        if keys is None or not self.folds:
+    def logits(self, features: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
+        """Return the logits, (n, class). A row whose fold is not -1 is scored out of that fold."""
+        if folds is None or not self.folds or folds.max() < 0:
             return features @ self.weights.T + self.bias
-        logits = np.empty((len(features), len(self.bias)), np.float32)
-        for fold, head in enumerate(self.folds):
-            rows = fold_of(keys) == fold
-            logits[rows] = head.logits(features[rows])
+        logits, heads = np.empty((len(features), len(self.bias)), np.float32), (*self.folds, self)
+        for fold in np.unique(folds):
+            rows = folds == fold
+            logits[rows] = heads[fold].logits(features[rows])
         return logits
 
     def scaled(self, scaling: Scaling) -> "Head":
@@ -100,7 +100,7 @@ class Statistics:
 
 
 def class_statistics(
-    features: np.ndarray, labels: np.ndarray, keys: np.ndarray, basis: np.ndarray | None
+    features: np.ndarray, labels: np.ndarray, folds: np.ndarray, basis: np.ndarray | None
 ) -> Statistics:
     """Sum up one part of the training rows for `fit_heads`.
 
@@ -110,7 +110,7 @@ def class_statistics(
         After scaling.
     labels : int array of shape (n,)
         Rows with the label -1 are left out.
-    keys : uint64 array of shape (n,)
+    folds : int array of shape (n,)
     basis : array of shape (feature, direction), or None
         The `principal_basis` onto which wide features are projected.
 
@@ -120,7 +120,7 @@ def class_statistics(
     """
     known = labels >= 0
     points = features[known] if basis is None else features[known] @ basis
-    folds = fold_of(keys[known])
+    folds = folds[known]
     gram = np.empty((FOLDS, points.shape[1], points.shape[1]))
     for fold in range(FOLDS):
         members = points[folds == fold].astype(np.float64)
@@ -148,6 +148,7 @@ def fit_heads(
     leave_one_out : LeaveOneOut
     """
     counts, sums, gram = _add_up(parts, classes)
+    every = np.arange(FOLDS)
 
     def fit(rule: _Rule, kept: np.ndarray, folds: tuple[Head, ...] = ()) -> Head:
         sizes, totals = counts[:, kept].sum(axis=1), sums[:, kept].sum(axis=1)
@@ -160,11 +161,20 @@ def fit_heads(
         return Head(weights if basis is None else weights @ basis.T, bias, folds)
 
     def with_folds(rule: _Rule) -> Head:
-        every = np.arange(FOLDS)
         return fit(rule, every, tuple(fit(rule, every != held_out) for held_out in every))
 
-    leave_one_out = _leave_one_out(counts.sum(axis=1), sums.sum(axis=1), gram.sum(axis=0), basis)
-    return with_folds(_discriminant), with_folds(_directions), leave_one_out
+    def separations(head: Head, kept: np.ndarray) -> np.ndarray:
+        sizes, totals = counts[:, kept].sum(axis=1), sums[:, kept].sum(axis=1)
+        means = totals / np.maximum(sizes, 1)[:, None]
+        offsets = means - means.sum(axis=0) / max(np.count_nonzero(sizes), 1)
+        weights = head.weights if basis is None else head.weights @ basis
+        return np.maximum((weights * offsets).sum(axis=1), 0)
+
+    head = with_folds(_discriminant)
+    # No fold has the last number, so it goes with the head that saw them all.
+    squared = [separations(h, every != fold) for fold, h in enumerate((*head.folds, head))]
+    whole = _Classes(counts.sum(axis=1), sums.sum(axis=1), gram.sum(axis=0))
+    return head, with_folds(_directions), _leave_one_out(whole, np.array(squared), basis)
 
 
 def _add_up(parts: Iterable[Statistics], classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -185,6 +195,7 @@ class _Classes:
 
     def __init__(self, counts: np.ndarray, sums: np.ndarray, gram: np.ndarray) -> None:
         means = sums / counts[:, None]
+        self.counts = counts
         self.centre = means.mean(axis=0)
         self.offsets = means - self.centre
         self.scatter = gram - sums.T @ means
@@ -221,10 +232,9 @@ def _directions(classes: _Classes) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _leave_one_out(
-    counts: np.ndarray, sums: np.ndarray, gram: np.ndarray, basis: np.ndarray | None
+    classes: _Classes, separations: np.ndarray, basis: np.ndarray | None
 ) -> LeaveOneOut:
-    classes = _Classes(counts, sums, gram)
     covariance, scatter_weight = classes.shrunk_covariance()
     whitener = np.linalg.inv(np.linalg.cholesky(covariance)).T
-    arrays = counts, classes.centre, classes.offsets, whitener, scatter_weight
+    arrays = classes.counts, classes.centre, classes.offsets, whitener, scatter_weight, separations
     return LeaveOneOut(*(np.asarray(array, np.float32) for array in arrays), basis=basis)

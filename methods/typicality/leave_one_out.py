@@ -1,43 +1,16 @@
 """The logits that each training row would get from heads fitted to all the other rows.
 
 Logits from out of fold are honest, but they change with the luck of which rows share a fold.
-Leaving out only the row and its exact copies involves no luck. It needs no refitting either: it
-moves one class's mean, and takes one outer product from the scatter matrix, whose inverse then
-follows from the Sherman-Morrison formula. The shrinkage stays that of the whole collection.
+Leaving out only the row involves no luck, and spares a small class a fifth of its images. It needs
+no refitting either: it moves one class's mean, and takes one outer product from the scatter matrix,
+whose inverse then follows from the Sherman-Morrison formula. The shrinkage stays that of the whole
+collection.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-
-
-def count_copies(keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Count the labelled rows that must be left out for each training row.
-
-    Parameters
-    ----------
-    keys : uint64 array of shape (n,)
-    labels : int array of shape (n,)
-        Each row's class, or -1 if it has none.
-
-    Returns
-    -------
-    int32 array of shape (n,)
-        The number of labelled rows with the row's content, which includes the row itself if it
-        has a label. It is -1 where `LeaveOneOut` does not apply, because those rows have other
-        labels than this one, or are all that its class has.
-    """
-    _, content = np.unique(keys, return_inverse=True)
-    copies = np.bincount(content[labels >= 0], minlength=len(keys))[content]
-    agreeing = np.where(labels >= 0, _occurrences(content * (labels.max() + 2) + labels), 0)
-    applies = (copies == agreeing) & (copies < _occurrences(labels))
-    return np.where(applies, copies, -1).astype(np.int32)
-
-
-def _occurrences(values: np.ndarray) -> np.ndarray:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return counts[inverse]
 
 
 @dataclass(frozen=True)
@@ -56,6 +29,9 @@ class LeaveOneOut:
         Multiplying rows by it turns the discriminant's shrunk covariance into the identity.
     scatter_weight : array of shape ()
         The factor of the scatter matrix in that covariance.
+    separations : array of shape (fold + 1, class)
+        The squared whitened length of each class's offset, in each fold's head and then in the
+        head that saw all folds.
     basis : array of shape (feature, direction), or None
         The projection of wide features.
     """
@@ -65,57 +41,93 @@ class LeaveOneOut:
     offsets: np.ndarray
     whitener: np.ndarray
     scatter_weight: np.ndarray
+    separations: np.ndarray
     basis: np.ndarray | None
 
-    def logits(
-        self, features: np.ndarray, labels: np.ndarray, copies: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Score labelled training rows, each as if it and its copies had never been seen.
+    def evidence(
+        self, features: np.ndarray, labels: np.ndarray, removed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Score rows, each as if it had never been seen.
 
         Parameters
         ----------
         features : array of shape (n, feature)
             After scaling.
         labels : int array of shape (n,)
-        copies : int array of shape (n,)
-            From `count_copies`. All must be positive.
+        removed : bool array of shape (n,)
+            Whether the heads were fitted to the row. Its class must then have another.
 
         Returns
         -------
         discriminant, directions : arrays of shape (n, class)
             The logits of the two heads.
+        alignments : array of shape (n, class)
+            The whitened cosine between the row and each class's mean, both from the centre.
         """
-        points = (features if self.basis is None else features @ self.basis) - self.centre
-        copies, counts = copies.astype(np.float32)[:, None], self.counts[labels, None]
+        points, counts = self._points(features), self.counts[labels, None]
         # The class's mean moves away from the row by this share of the distance between them.
-        retreat = copies / (counts - copies)
-        discriminant = self._discriminant(points, labels, copies, retreat)
-        directions = self._directions(points, labels, retreat)
-        return _centred(discriminant), _centred(directions)
+        retreat = removed[:, None] / np.maximum(counts - 1, 1)
+        discriminant, alignments = self._discriminant(points, labels, counts * retreat, retreat)
+        return (
+            _centred(discriminant),
+            _centred(self._directions(points, labels, retreat)),
+            alignments,
+        )
+
+    def alignments(self, features: np.ndarray, logits: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        """Turn the discriminant's logits into whitened cosines with the classes' means.
+
+        Parameters
+        ----------
+        features : array of shape (n, feature)
+            After scaling.
+        logits : array of shape (n, class)
+            What `Head.logits` gives for the features and `folds`.
+        folds : int array of shape (n,)
+
+        Returns
+        -------
+        array of shape (n, class)
+        """
+        points, squared = self._points(features) @ self.whitener, self.separations
+        seen = np.maximum((squared > 0).sum(axis=1, keepdims=True), 1)
+        offsets = (squared - squared.sum(axis=1, keepdims=True) / seen) / 2
+        products = np.where(squared[folds] > 0, logits + offsets.astype(np.float32)[folds], 0)
+        return _cosines(products, _dots(points, points), squared[folds])
+
+    def _points(self, features: np.ndarray) -> np.ndarray:
+        return (features if self.basis is None else features @ self.basis) - self.centre
 
     def _discriminant(
-        self, points: np.ndarray, labels: np.ndarray, copies: np.ndarray, retreat: np.ndarray
-    ) -> np.ndarray:
+        self, points: np.ndarray, labels: np.ndarray, share: np.ndarray, retreat: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """A logit is minus half the squared whitened distance to the class's mean."""
         points, means = points @ self.whitener, self.whitened_offsets
         residuals = points - means[labels]
-        distance = _dots(residuals, residuals)
+        distance, along = _dots(residuals, residuals), _dots(residuals, points)
         # The covariance loses this multiple of the residual's outer product, so its inverse gains.
-        loss = self.scatter_weight * copies * (1 + retreat)
-        gain = 1 / np.maximum(1 - loss * distance, 1e-6)
+        loss = self.scatter_weight * share
+        gain = loss / np.maximum(1 - loss * distance, 1e-6)
 
-        logits = points @ means.T
-        # Each class's distance grows by the residual's overlap with the way to that class.
-        growth = _products_of_own_class(means, labels)
-        growth -= logits
-        growth += _dots(residuals, points)
-        np.square(growth, out=growth)
-        growth *= loss * gain / 2
-        own = np.arange(len(labels)), labels
-        growth[own] = (distance * (gain * (1 + retreat) ** 2 - 1) / 2)[:, 0]
-        logits -= growth
-        logits -= _dots(means, means).T / 2
-        return logits
+        # The means' products with the row and with its residual, and their squared lengths.
+        products = points @ means.T
+        overlaps = _products_of_own_class(means, labels)
+        np.subtract(products, overlaps, out=overlaps)
+        own, lengths = (np.arange(len(labels))[:, None], labels[:, None]), _dots(means, means)
+        own_length = lengths[labels] + retreat * (retreat * distance - 2 * overlaps[own])
+        products[own] -= retreat * along
+        overlaps[own] -= retreat * distance
+        # Any product of two vectors grows by the gain times both their products with the residual.
+        squared = np.square(overlaps)
+        squared *= gain
+        own_length += squared[own]
+        squared += lengths.T
+        squared[own] = np.maximum(own_length, 0)
+        overlaps *= gain * along
+        products += overlaps
+        logits = np.multiply(squared, -0.5, out=overlaps)
+        logits += products
+        return logits, _cosines(products, _dots(points, points) + gain * along**2, squared)
 
     def _directions(
         self, points: np.ndarray, labels: np.ndarray, retreat: np.ndarray
@@ -157,6 +169,14 @@ class LeaveOneOut:
 def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The dot product of each pair of rows, as a column."""
     return np.einsum("ij,ij->i", first, second)[:, None]
+
+
+def _cosines(products: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Cosines from dot products and both squared lengths. It overwrites `products` and `second`."""
+    second *= first
+    second += 1e-20
+    products /= np.sqrt(second, out=second)
+    return products
 
 
 def _products_of_own_class(means: np.ndarray, labels: np.ndarray) -> np.ndarray:

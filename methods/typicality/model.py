@@ -2,9 +2,9 @@
 
 Fitting takes them in this order:
 
-1. `TrainingSet.draw_sample` finds the scaling, and `choose_classifiers` the heads.
-2. `neighbours.search` finds the nearest training rows of every row.
-3. `scores.fit_scorer` weighs the evidence, and `scores.assess` checks every training row.
+1. `TrainingSet.draw_sample` finds the scaling, and `neighbours.search` the nearest training rows.
+2. The copies are grouped, and `groups.look_past_copies` finds the neighbours that they hid.
+3. `learn_scorer` fits the heads and weighs the evidence, and `scores.assess` checks every row.
 4. Those results give the prototypes and the reference for typicality, which complete the `Model`.
 
 No step needs all the features at once. The flow runs them part by part on its workers, and the
@@ -12,20 +12,20 @@ estimator runs them on one array.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..keys import sample_rows
-from ..neighbours import CELL_SAMPLE, Neighbours, cell_count
+from ..neighbours import CELL_SAMPLE, Index, Neighbours, ReadVectors, cell_count, search
 from ..scaling import SCALING_SAMPLE, Scaling, fit_scaling
 from ..vectors import batches
 from .evidence import Classifiers, Images
+from .groups import Groups, look_past_copies
 from .head import BASIS_SAMPLE, MAX_DIRECTIONS, Head, Statistics, fit_heads, principal_basis
-from .leave_one_out import count_copies
 from .prototypes import Prototypes
-from .scores import Assessment, Reference, Scorer, assess, own_class
+from .scores import Assessment, Reference, Scorer, assess, fit_scorer, fit_screening, own_class
 
 #: Results by the names of the store's columns. Each array has one row for each image.
 Columns = dict[str, np.ndarray]
@@ -71,10 +71,10 @@ class TrainingSet:
         """Whether a head has to be fitted in a subspace, because the features are so wide."""
         return self.fits_head and self.width > MAX_DIRECTIONS
 
-    @cached_property
-    def copies(self) -> np.ndarray:
-        """The rows' `count_copies`."""
-        return count_copies(self.keys, self.labels)
+    def groups(self, group_keys: np.ndarray, doubted: np.ndarray | None = None) -> Groups:
+        """Choose the rows that stand for each group, as `Groups.of` does."""
+        doubted = np.zeros(len(self.keys), bool) if doubted is None else doubted
+        return Groups.of(group_keys, self.keys, self.labels, doubted)
 
     def draw_sample(self, *, columns: bool = True) -> tuple[Scaling, np.ndarray]:
         """Read one sample for the scaling, the basis and the index, as scattered rows are slow.
@@ -97,12 +97,10 @@ class TrainingSet:
         scaling = fit_scaling(sample[:SCALING_SAMPLE], labels[:SCALING_SAMPLE], columns=columns)
         return scaling, scaling(sample)
 
-    def scorer_sample(self, read_neighbours: Callable[[np.ndarray], Neighbours]) -> Images:
-        """Read the labelled rows for `fit_scorer`. The more classes, the fewer rows it holds."""
+    def scorer_rows(self, groups: Groups) -> np.ndarray:
+        """Choose the rows for `fit_scorer`. The more classes there are, the fewer rows it holds."""
         size = min(8192, max(2_000_000 // self.classes, 256))
-        rows = self._sample(np.flatnonzero(self.labels >= 0), size)
-        features, neighbours = self.read_features(rows), read_neighbours(rows)
-        return Images(features, self.labels[rows], neighbours, self.keys[rows], self.copies[rows])
+        return self._sample(np.flatnonzero(groups.counted >= 0), size)
 
     def _sample(self, rows: np.ndarray, size: int) -> np.ndarray:
         # Of copies whose labels differ, the first is sampled. So that an array gives what a store
@@ -113,38 +111,71 @@ class TrainingSet:
         return rows[sample_rows(self.keys[rows], size)]
 
 
-def choose_classifiers(
-    train: TrainingSet,
-    scaling: Scaling,
-    sample: np.ndarray,
-    sum_classes: Callable[[np.ndarray | None], Iterable[Statistics]],
-) -> tuple[Classifiers, Head]:
-    """Take the pretrained head if there is one, give a lone class a uniform one, or else fit one.
+class Passes(NamedTuple):
+    """The steps of `learn_scorer` that go over the training rows, part by part or all at once.
+
+    Attributes
+    ----------
+    sum_classes : callable
+        Takes `Groups` and a basis or None, and returns the `class_statistics` of each part of the
+        scaled rows. It is called only if a head is fitted.
+    screen : callable
+        Takes classifiers and weights, and returns what `scores.screen` finds for all the rows.
+    read_neighbours : callable
+        Returns the neighbours of the rows at some indices.
+    """
+
+    sum_classes: Callable[[Groups, np.ndarray | None], Iterable[Statistics]]
+    screen: Callable[[Classifiers, np.ndarray], np.ndarray]
+    read_neighbours: Callable[[np.ndarray], Neighbours]
+
+
+def learn_scorer(
+    train: TrainingSet, groups: Groups, scaling: Scaling, sample: np.ndarray, passes: Passes
+) -> tuple[Scorer, Head]:
+    """Fit the heads, find the labels that they doubt, and fit them again without those.
+
+    A pretrained head is taken as it is, and a lone class gets a uniform one. Doubted labels then
+    only lose their votes.
 
     Parameters
     ----------
     train : TrainingSet
+    groups : Groups
+        What `train.groups` returned.
     scaling, sample
         What `train.draw_sample` returned.
-    sum_classes : callable
-        Takes a basis or None, and returns the `class_statistics` of each part of the scaled
-        training rows. It is called only if a head is fitted.
+    passes : Passes
 
     Returns
     -------
-    classifiers : Classifiers
+    scorer : Scorer
     head : Head
         The head in the features' own units, for the prototypes.
     """
-    if not train.fits_head:
-        # To a lone class, no feature matters more than another.
-        uniform = np.full((1, train.width), 1 / train.width, np.float32)
-        head = train.pretrained or Head(uniform, np.zeros(1, np.float32))
-        return Classifiers(head.scaled(scaling), None, train.labels, scaling), head
+    # To a lone class, no feature matters more than another.
+    uniform = Head(np.full((1, train.width), 1 / train.width, np.float32), np.zeros(1, np.float32))
+    given = train.pretrained or uniform
     basis = principal_basis(sample[:BASIS_SAMPLE]) if train.projected else None
-    head, direction_head, leave_one_out = fit_heads(sum_classes(basis), train.classes, basis)
-    classifiers = Classifiers(head, direction_head, train.labels, scaling, leave_one_out)
-    return classifiers, head.unscaled(scaling)
+    rows = train.scorer_rows(groups)
+    sampled = train.read_features(rows), train.labels[rows], passes.read_neighbours(rows)
+
+    def fit(groups: Groups) -> Classifiers:
+        if not train.fits_head:
+            return Classifiers(given.scaled(scaling), None, groups, scaling)
+        statistics = passes.sum_classes(groups, basis)
+        head, direction_head, leave_one_out = fit_heads(statistics, train.classes, basis)
+        return Classifiers(head, direction_head, groups, scaling, leave_one_out)
+
+    classifiers = fit(groups)
+    if train.classes > 1:
+        # The folds are several times cheaper than leaving one out, and do for a first look.
+        first = replace(classifiers, leave_one_out=None)
+        weights = fit_screening(first, Images.training(*sampled, groups, rows))
+        if (doubted := passes.screen(first, weights)).any():
+            classifiers = fit(train.groups(groups.leaders, doubted))
+    scorer = fit_scorer(classifiers, Images.training(*sampled, classifiers.groups, rows))
+    return scorer, classifiers.head.unscaled(scaling) if train.fits_head else given
 
 
 def assessment_columns(assessment: Assessment, names: np.ndarray) -> Columns:
@@ -156,6 +187,8 @@ def assessment_columns(assessment: Assessment, names: np.ndarray) -> Columns:
         "suspicion": assessment.suspicion,
         "review": assessment.review,
         "fit": assessment.raw_typicality,
+        "off_topic": assessment.off_topic,
+        "outlier": assessment.outlier,
     }
 
 
@@ -176,12 +209,14 @@ class Model:
     prototypes: Prototypes
     reference: Reference
 
-    def score(self, images: Images) -> Columns:
+    def score(self, images: Images, defective: np.ndarray | None = None) -> Columns:
         """Assess and describe images.
 
         Parameters
         ----------
         images : Images
+        defective : bool array of shape (n,), optional
+            The images with bad pixels, which get no other finding.
 
         Returns
         -------
@@ -189,43 +224,78 @@ class Model:
             The columns of `assessment_columns` and of `describe`.
         """
         found = assess(self.scorer, images)
-        described = self.describe(
-            images.features, images.labels, found.predicted, found.raw_typicality
+        found = found if defective is None else found.excusing(defective)
+        described = describe(
+            self.prototypes,
+            self.reference,
+            images.features,
+            images.labels,
+            found.predicted,
+            found.raw_typicality,
         )
         return assessment_columns(found, self.names) | described
 
-    def describe(
-        self,
-        features: np.ndarray,
-        labels: np.ndarray,
-        predicted: np.ndarray,
-        raw_typicality: np.ndarray,
+    def look_up(
+        self, features: np.ndarray, labels: np.ndarray, index: Index, read_vectors: ReadVectors
     ) -> Columns:
-        """Describe rows that are assessed already, as the training rows are once a model exists.
+        """Find the neighbours of images that no run has seen, and score them.
 
         Parameters
         ----------
         features : array of shape (n, feature)
         labels : int array of shape (n,)
             Each row's class, or -1 if it has none.
-        predicted, raw_typicality : arrays of shape (n,)
-            From the rows' `Assessment`.
+        index, read_vectors
+            As `neighbours.search` takes them.
 
         Returns
         -------
         dict of arrays
-            `semantic_value`, `distance` and `typicality` against each row's `own_class`, and
-            `signature` against its predicted class.
+            The columns of `score` and of `Neighbours`.
         """
-        own = own_class(labels, predicted)
-        parts = batches(len(features), 8 * features.shape[1])
+        groups, nearest = self.scorer.classifiers.groups, search(features, index, read_vectors)
+        own = groups.leaders_by_likeness(nearest, features.shape[1])
+        neighbours = look_past_copies(
+            nearest, own, groups.leaders, features.__getitem__, lambda: (index, read_vectors)
+        )
+        return self.score(Images.new(features, labels, neighbours, own)) | nearest.columns()
 
-        def measure(method: Callable[..., np.ndarray], classes: np.ndarray) -> np.ndarray:
-            return np.concatenate([method(features[part], classes[part]) for part in parts])
 
-        return {
-            "semantic_value": measure(self.prototypes.semantic_value, own),
-            "distance": measure(self.prototypes.distance, own),
-            "typicality": self.reference.percentiles(raw_typicality, own),
-            "signature": measure(self.prototypes.signatures, predicted),
-        }
+def describe(
+    prototypes: Prototypes,
+    reference: Reference,
+    features: np.ndarray,
+    labels: np.ndarray,
+    predicted: np.ndarray,
+    raw_typicality: np.ndarray,
+) -> Columns:
+    """Describe rows that are assessed already, as the training rows are before any prototype is.
+
+    Parameters
+    ----------
+    prototypes : Prototypes
+    reference : Reference
+    features : array of shape (n, feature)
+    labels : int array of shape (n,)
+        Each row's class, or -1 if it has none.
+    predicted, raw_typicality : arrays of shape (n,)
+        From the rows' `Assessment`.
+
+    Returns
+    -------
+    dict of arrays
+        `semantic_value`, `distance` and `typicality` against each row's `own_class`, and
+        `signature` against its predicted class.
+    """
+    own = own_class(labels, predicted)
+    parts = batches(len(features), 8 * features.shape[1])
+
+    def measure(method: Callable[..., np.ndarray], classes: np.ndarray) -> np.ndarray:
+        return np.concatenate([method(features[part], classes[part]) for part in parts])
+
+    return {
+        "semantic_value": measure(prototypes.semantic_value, own),
+        "distance": measure(prototypes.distance, own),
+        "typicality": reference.percentiles(raw_typicality, own),
+        "signature": measure(prototypes.signatures, predicted),
+    }

@@ -1,25 +1,24 @@
-"""Suspicion and typicality, from the evidence about each image.
+"""Suspicion, typicality and the off-topic score, from the evidence about each image.
 
 The kinds of evidence are weighed into one score for each class. The collection itself decides the
 weights, so that strong and weak features are both served. Suspicion compares the label's score
 with its best rival's. Raw typicality blends five signals, and typicality is its percentile among
 the training images of the class.
-
-A training row's suspicion comes from heads that never saw its fold. A percentile among many close
-values would magnify the luck of the folds, so its typicality comes from `steady_evidence`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..neighbours import Neighbours
+from ..audit.outliers import Members, closeness, off_topic_score
+from ..odds import odds_score
 from ..scaling import SHORT, Scaling
 from ..vectors import batches
-from .evidence import Classifiers, Evidence, Images, gather_evidence, steady_evidence
+from .evidence import Classifiers, Evidence, Images, gather_evidence
 
 REVIEW_ODDS = 5  # the least odds of a rival against the label that call for a review
+LONE_RIVAL = 3  # suspicion counts all rivals together once they are this many times the best
 SIGNAL_WEIGHTS = {"margin": 1, "direction": 0.6, "density": 0.2, "logit": 2}  # "length" is fitted
 SIGNAL_CAP = 3  # in standard deviations, so that no freak value makes an image typical
 ROUNDING = 1e-4  # raw typicalities that are this close count as equal
@@ -65,16 +64,18 @@ class Scorer:
     Attributes
     ----------
     classifiers : Classifiers
-    evidence_weights, typicality_weights : arrays of shape (kind,)
-        How much each kind of evidence counts in a class's score, for suspicion and for typicality.
+    evidence_weights : array of shape (kind,)
+        How much each kind of evidence counts in a class's score.
     blend : Blend
         How the signals make up raw typicality.
+    members : Members or None
+        The usual closeness. A model that was stored without it gives no off-topic scores.
     """
 
     classifiers: Classifiers
     evidence_weights: np.ndarray
-    typicality_weights: np.ndarray
     blend: Blend
+    members: Members | None
 
 
 class Assessment(NamedTuple):
@@ -88,6 +89,8 @@ class Assessment(NamedTuple):
         The exported columns. They are 0 and false where no label can be checked.
     raw_typicality
         Typicality before it is made a percentile.
+    off_topic, outlier
+        The score, and whether it is a finding. An outlier is never marked for `review`.
     """
 
     predicted: np.ndarray
@@ -95,6 +98,12 @@ class Assessment(NamedTuple):
     suspicion: np.ndarray
     review: np.ndarray
     raw_typicality: np.ndarray
+    off_topic: np.ndarray
+    outlier: np.ndarray
+
+    def excusing(self, defective: np.ndarray) -> "Assessment":
+        """Clear both marks of some rows, (n,), whose bad pixels are all that needs reporting."""
+        return self._replace(review=self.review & ~defective, outlier=self.outlier & ~defective)
 
 
 def own_class(labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -115,18 +124,47 @@ def fit_scorer(classifiers: Classifiers, sample: Images) -> Scorer:
     -------
     Scorer
     """
-    sample = replace(sample, features=classifiers.scaling(sample.features))
-    evidence = gather_evidence(classifiers, sample)
-    weights, scores = _weigh_evidence(evidence, sample.labels)
-    steady, steady_weights = steady_evidence(classifiers, sample, evidence), weights
-    if steady is not evidence:
-        steady_weights, scores = _weigh_evidence(steady, sample.labels)
-    signals = _signals(scores, steady, sample.labels, sample, classifiers.scaling)
-    return Scorer(classifiers, weights, steady_weights, _fit_blend(signals))
+    sample, evidence = _gather(classifiers, sample)
+    weights = _weigh_evidence(evidence, sample.labels)
+    _, margin = _against_rivals(_combine(weights, evidence), sample.labels)
+    signals = _signals(margin, evidence, sample.labels, sample, classifiers.scaling)
+    trusted = classifiers.groups.votes[sample.leaders] >= 0
+    members = Members.of(_closeness(classifiers, sample, evidence, sample.labels)[trusted])
+    return Scorer(classifiers, weights, _fit_blend(signals), members)
+
+
+def fit_screening(classifiers: Classifiers, sample: Images) -> np.ndarray:
+    """Return only the weights of the evidence, (kind,), which is all that `screen` needs."""
+    return _weigh_evidence(_gather(classifiers, sample)[1], sample.labels)
+
+
+def screen(classifiers: Classifiers, weights: np.ndarray, images: Images) -> np.ndarray:
+    """Take a first look at training rows, for the labels that the final heads should not learn.
+
+    Parameters
+    ----------
+    classifiers : Classifiers
+    weights : array of shape (kind,)
+        From `fit_screening`.
+    images : Images
+
+    Returns
+    -------
+    bool array of shape (n,)
+        Whether each row's label is doubted.
+    """
+
+    def doubted(images: Images) -> np.ndarray:
+        _, evidence = _gather(classifiers, images)
+        scores = _combine(weights, evidence)
+        lead = scores[np.arange(len(scores)), images.labels] - scores.max(axis=1)
+        return evidence.checkable & _refuted(lead, scores.shape[1])
+
+    return np.concatenate([doubted(batch) for batch in _batches(classifiers, images)])
 
 
 def assess(scorer: Scorer, images: Images) -> Assessment:
-    """Predict each image's class, check its label, and measure its raw typicality.
+    """Predict each image's class, check its label, and measure how typical or foreign it is.
 
     Parameters
     ----------
@@ -138,55 +176,96 @@ def assess(scorer: Scorer, images: Images) -> Assessment:
     -------
     Assessment
     """
-    width = 4 * max(scorer.classifiers.head.weights.shape)
-    parts = [_assess(scorer, images[batch]) for batch in batches(len(images.labels), width)]
+    parts = [_assess(scorer, batch) for batch in _batches(scorer.classifiers, images)]
     return Assessment(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _assess(scorer: Scorer, images: Images) -> Assessment:
-    scaling = scorer.classifiers.scaling
-    images = replace(images, features=scaling(images.features))
-    evidence = gather_evidence(scorer.classifiers, images)
-    scores = np.einsum("k,knc->nc", scorer.evidence_weights, evidence.kinds)
-    own = own_class(images.labels, evidence.predicted)
-    lead, _ = _against_rivals(scores, own)
-    # This is scipy's `expit(-lead)`, whose import would add 0.2 s to every query.
-    suspicion = np.exp(-np.logaddexp(0, lead))
+def _batches(classifiers: Classifiers, images: Images) -> list[Images]:
+    width = 4 * max(classifiers.head.weights.shape)
+    return [images.take(batch) for batch in batches(len(images.labels), width)]
+
+
+def _gather(classifiers: Classifiers, images: Images) -> tuple[Images, Evidence]:
+    """The images with scaled features, and the evidence about them."""
+    images = images._replace(features=classifiers.scaling(images.features))
+    return images, gather_evidence(classifiers, images)
+
+
+def _combine(weights: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """Each class's score, (n, class)."""
+    scores = weights[0] * evidence.logits
+    for weight, kind in zip(weights[1:], evidence.kinds[1:], strict=True):
+        scores += weight * kind
+    return scores
+
+
+def _refuted(lead: np.ndarray, classes: int) -> np.ndarray:
     # The more rivals there are, the more often one wins by luck.
-    review_odds = max(REVIEW_ODDS, scores.shape[1] / 2)
-    steady = steady_evidence(scorer.classifiers, images, evidence)
-    steady_scores = np.einsum("k,knc->nc", scorer.typicality_weights, steady.kinds)
-    signals = _signals(steady_scores, steady, own, images, scaling)
+    return lead < -np.log(max(REVIEW_ODDS, classes / 2))
+
+
+def _assess(scorer: Scorer, images: Images) -> Assessment:
+    classifiers = scorer.classifiers
+    images, evidence = _gather(classifiers, images)
+    scores, checkable = _combine(scorer.evidence_weights, evidence), evidence.checkable
+    own = own_class(images.labels, evidence.predicted)
+    lead, margin = _against_rivals(scores, own)
+    # Weak features spread an image's true class over several rivals.
+    against = np.where(lead < 0, np.maximum(-lead, -margin - np.log(LONE_RIVAL)), -lead)
+    off_topic = np.full(len(own), np.nan, np.float32)
+    if scorer.members:
+        near = _closeness(classifiers, images, evidence, own)
+        # An image whose label nothing else bears out is all that is known of its class.
+        near[~checkable & (images.labels >= 0) & (scores.shape[1] > 1)] = np.nan
+        sizes, support = classifiers.class_sizes[own], np.where(checkable, lead, np.nan)
+        off_topic = off_topic_score(near, scorer.members, sizes, support)
+    outlier = off_topic > 0.5
+    signals = _signals(margin, evidence, own, images, classifiers.scaling)
     return Assessment(
         predicted=evidence.predicted,
-        suggested=np.where(evidence.checkable & (lead < 0), scores.argmax(axis=1), own),
-        suspicion=np.where(evidence.checkable, suspicion, 0),
-        review=evidence.checkable & (lead < -np.log(review_odds)),
+        suggested=np.where(checkable & (lead < 0), scores.argmax(axis=1), own),
+        suspicion=np.where(checkable, odds_score(against), 0),
+        review=checkable & _refuted(lead, scores.shape[1]) & ~outlier,
         raw_typicality=_blend(signals, scorer.blend),
+        off_topic=off_topic,
+        outlier=outlier,
     )
+
+
+def _closeness(
+    classifiers: Classifiers, images: Images, evidence: Evidence, own: np.ndarray
+) -> np.ndarray:
+    neighbours = images.neighbours
+    similarity = np.where(evidence.distinct, neighbours.similarity, np.nan)
+    trusted = evidence.distinct & (classifiers.groups.votes[neighbours.rows] >= 0)
+    alignment = None if evidence.alignments is None else evidence.alignments.max(axis=1)
+    return closeness(similarity, trusted, classifiers.class_sizes[own], alignment)
+
+
+def _against_best(scores: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lead of each row's own class over its best rival, and the scores of the rivals alone."""
+    rows, rivals = np.arange(len(scores)), scores.copy()
+    rivals[rows, own] = -np.inf
+    return scores[rows, own] - rivals.max(axis=1), rivals
 
 
 def _against_rivals(scores: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The log odds of each row's own class against its best rival, and against all together."""
-    rows = np.arange(len(scores))
     if scores.shape[1] == 1:
         return np.zeros_like(scores[:, 0]), np.zeros_like(scores[:, 0])
-    rivals = scores.copy()
-    rivals[rows, own] = -np.inf
-    best = rivals.max(axis=1)
-    rivals -= best[:, None]
-    lead = scores[rows, own] - best
+    lead, rivals = _against_best(scores, own)
+    rivals -= rivals.max(axis=1, keepdims=True)
     return lead, lead - np.log(np.exp(rivals, out=rivals).sum(axis=1))
 
 
-def _weigh_evidence(evidence: Evidence, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of each kind of evidence, and the scores (n, class) that these weights give."""
+def _weigh_evidence(evidence: Evidence, labels: np.ndarray) -> np.ndarray:
+    """The weight of each kind of evidence."""
     kinds = np.stack(evidence.kinds, dtype=np.float64)
     kinds -= kinds.mean(axis=2, keepdims=True)
     spreads = np.array([_spread(kind) for kind in kinds])
     standard = kinds[:, evidence.checkable] / spreads[:, None, None]
     weights = _fit_noisy_softmax(standard, labels[evidence.checkable]) / spreads
-    return weights.astype(np.float32), np.tensordot(weights, kinds, 1)
+    return weights.astype(np.float32)
 
 
 def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -217,22 +296,22 @@ def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _signals(
-    scores: np.ndarray, evidence: Evidence, own: np.ndarray, images: Images, scaling: Scaling
+    margin: np.ndarray, evidence: Evidence, own: np.ndarray, images: Images, scaling: Scaling
 ) -> Signals:
-    _, margin = _against_rivals(scores, own)
     direction = logit = np.zeros_like(margin)
     if evidence.directions is not None:
-        direction, _ = _against_rivals(evidence.directions, own)
-    if scores.shape[1] > 1:
+        direction, _ = _against_best(evidence.directions, own)
+    if evidence.logits.shape[1] > 1:
         logit = evidence.logits[np.arange(len(own)), own]
     shortest = max(scaling.length / SHORT, 1e-30)
     length = np.log(np.maximum(np.linalg.norm(images.features, axis=1), shortest))
-    return Signals(margin, direction, _density(images.neighbours), logit, length)
+    density = _density(images.neighbours.similarity, evidence.distinct)
+    return Signals(margin, direction, density, logit, length)
 
 
-def _density(neighbours: Neighbours) -> np.ndarray:
-    total = np.where(neighbours.distinct, neighbours.similarity, 0).sum(axis=1)
-    count = neighbours.distinct.sum(axis=1, dtype=np.float32)
+def _density(similarity: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+    total = np.where(distinct, similarity, 0).sum(axis=1)
+    count = distinct.sum(axis=1, dtype=np.float32)
     # With nothing but copies around it, an image is as crowded as can be.
     return np.where(count > 0, total / np.maximum(count, 1), 1)
 

@@ -1,7 +1,7 @@
 """How fitted models are kept in a store: a `write_` and a `read_` function for each part.
 
-A commit's `model` group holds the scaling, the prototypes, the scorer, the reference for
-typicality and the neighbour index. Its `zeroshot` group holds the zero-shot model.
+A commit's `model` group holds the scaling, the groups of copies, the prototypes, the scorer, the
+reference for typicality and the neighbour index. Its `zeroshot` group holds the zero-shot model.
 """
 
 from collections.abc import Sequence
@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...errors import TypicaError
+from ...methods.audit.outliers import Members
 from ...methods.neighbours import Index, Neighbours, ReadVectors
 from ...methods.scaling import Scaling
 from ...methods.typicality.evidence import Classifiers
+from ...methods.typicality.groups import Groups
 from ...methods.typicality.head import Head
 from ...methods.typicality.leave_one_out import LeaveOneOut
 from ...methods.typicality.model import Model
 from ...methods.typicality.prototypes import Prototypes
 from ...methods.typicality.scores import Blend, Reference, Scorer
-from .arrays import Group, Rows
+from .arrays import ALL, Group, Rows
 from .commits import TRAIN, Commit, Split
 
 # The zero-shot methods need scipy, which is slow to import, so only their readers import them.
@@ -40,6 +42,7 @@ _LEAVE_ONE_OUT = {
     "offsets": ["class", "direction"],
     "whitener": ["direction", "whitened_direction"],
     "scatter_weight": [],
+    "separations": ["head", "class"],
 }
 _FOREST = {
     "roots": ["tree"],
@@ -65,7 +68,7 @@ def class_names(commit: Commit) -> np.ndarray:
     return np.array(commit.classes or ("",))
 
 
-def read_labels(commit: Commit, split: Split, rows: Rows = slice(None)) -> np.ndarray:
+def read_labels(commit: Commit, split: Split, rows: Rows = ALL) -> np.ndarray:
     """Read the class of some rows, as an index into `class_names`.
 
     Parameters
@@ -136,44 +139,80 @@ def read_prototypes(model: Group) -> Prototypes:
     return Prototypes(*map(model.read, ["mean", "std", "weights", "bias"]))
 
 
-def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
-    """Store the scorer, and its `head` in the features' own units."""
-    if prefix := _head_prefix(scorer.classifiers.scaling):
-        _write_head(model, head)
-    _write_head(model, scorer.classifiers.head, prefix)
-    if scorer.classifiers.direction_head:
-        _write_head(model, scorer.classifiers.direction_head, _DIRECTION_PREFIX)
-    model.put("evidence_weights", scorer.evidence_weights, ["evidence"])
-    if leave_one_out := scorer.classifiers.leave_one_out:
-        model.put("typicality_weights", scorer.typicality_weights, ["evidence"])
-        for name, dims in _LEAVE_ONE_OUT.items():
-            model.put(f"loo_{name}", getattr(leave_one_out, name), dims)
-    model.put("fit_weights", scorer.blend, ["statistic", "sign"])
+def write_groups(model: Group, groups: Groups) -> None:
+    """Store how each training row counts."""
+    model.put("groups", np.column_stack(groups), ["image", "role"])
 
 
-def read_scorer(commit: Commit, training: bool = False) -> Scorer:
-    """Read a commit's scorer, with the parts that only training rows need if `training` is set."""
-    model, weights = commit.model, commit.model.read("evidence_weights")
-    fitted = len(weights) > 2  # Only a fitted head has directions, the third kind of evidence.
-    scaling = read_scaling(model)
-    head = _read_head(model, fitted and training, _head_prefix(scaling))
-    direction_head = _read_head(model, training, _DIRECTION_PREFIX) if fitted else None
-    # The bounds give every training row's class without a read.
+def read_groups(model: Group, rows: Rows = ALL) -> Groups:
+    """Read how some training rows count. By default, all are read."""
+    return Groups(*np.ascontiguousarray(model.read("groups", rows).T))
+
+
+def write_heads(model: Group, classifiers: Classifiers) -> None:
+    """Store the heads of some classifiers, in place of any that are there."""
+    _write_head(model, classifiers.head, _head_prefix(classifiers.scaling))
+    if classifiers.direction_head:
+        _write_head(model, classifiers.direction_head, _DIRECTION_PREFIX)
+
+
+def read_classifiers(commit: Commit, kinds: int) -> Classifiers:
+    """Read the classifiers that give the first `kinds` kinds of evidence.
+
+    Parameters
+    ----------
+    commit : Commit
+    kinds : int
+        A pretrained head gives two, a fitted one adds directions, and its whitening alignments.
+
+    Returns
+    -------
+    Classifiers
+    """
+    model, fitted = commit.model, kinds > 2
+    scaling, grouped = read_scaling(model), model.has("groups")
+    head = _read_head(model, fitted and grouped, _head_prefix(scaling))
+    direction_head = _read_head(model, grouped, _DIRECTION_PREFIX) if fitted else None
+    groups = read_groups(model) if grouped else Groups.single(_training_labels(commit))
+    leave_one_out = _read_leave_one_out(model) if kinds > 3 else None
+    return Classifiers(head, direction_head, groups, scaling, leave_one_out)
+
+
+def _training_labels(commit: Commit) -> np.ndarray:
+    """The bounds give every training row's class without a read."""
     train = commit.splits[TRAIN]
     bounds = train.bounds if commit.classes else (0, train.rows)
-    sizes = np.diff([*bounds, train.rows])
-    labels = np.repeat([*range(len(bounds) - 1), -1], sizes)
-    leave_one_out = _read_leave_one_out(model) if fitted and training else None
-    classifiers = Classifiers(head, direction_head, labels, scaling, leave_one_out)
-    # Pretrained heads, and older stores, have one set of weights for both uses.
-    separate = model.has("typicality_weights")
-    typicality_weights = model.read("typicality_weights") if separate else weights
-    return Scorer(classifiers, weights, typicality_weights, Blend(*model.read("fit_weights")))
+    return np.repeat([*range(len(bounds) - 1), -1], np.diff([*bounds, train.rows]))
 
 
 def _read_leave_one_out(model: Group) -> LeaveOneOut:
     arrays = {name: model.read(f"loo_{name}") for name in _LEAVE_ONE_OUT}
     return LeaveOneOut(**arrays, basis=model.read("basis") if model.has("basis") else None)
+
+
+def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
+    """Store what `write_groups` and `write_heads` leave of a scorer, and its unscaled `head`."""
+    if _head_prefix(scorer.classifiers.scaling):
+        _write_head(model, head)
+    if leave_one_out := scorer.classifiers.leave_one_out:
+        for name, dims in _LEAVE_ONE_OUT.items():
+            model.put(f"loo_{name}", getattr(leave_one_out, name), dims)
+    model.put("evidence_weights", scorer.evidence_weights, ["evidence"])
+    model.put("fit_weights", scorer.blend, ["statistic", "sign"])
+    if scorer.members:
+        model.put("closeness", scorer.members, ["median_and_spread"])
+
+
+def read_scorer(commit: Commit) -> Scorer:
+    """Read a commit's scorer."""
+    model = commit.model
+    # Some commits of format 1 weigh the evidence apart for typicality, which is all that a new
+    # image asks of them.
+    separate = model.has("typicality_weights")
+    weights = model.read("typicality_weights" if separate else "evidence_weights")
+    members = Members(*model.read("closeness").tolist()) if model.has("closeness") else None
+    blend = Blend(*model.read("fit_weights"))
+    return Scorer(read_classifiers(commit, len(weights)), weights, blend, members)
 
 
 def write_reference(model: Group, reference: Reference) -> None:

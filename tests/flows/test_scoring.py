@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from blobs import blobs, mislabel
+from blobs import blobs, burst, mislabel
 from checkout import ROOT
 
 from typica import api
@@ -73,10 +73,26 @@ def test_a_run_on_a_file_of_features_equals_the_estimator_on_its_arrays(tmp_path
     train = described(tmp_path, train={"features": features, "labels": labels}).splits["train"]
     rows = train.read("path").astype(int)
     expected = PrototypeDescriptor().fit(features, labels).scores_.iloc[rows]
-    for column in "predicted", "suggested_label", "review":
+    for column in "predicted", "suggested_label", "review", "outlier":
         np.testing.assert_array_equal(train.read(column).astype(int), expected[column])
-    for column in "semantic_value", "distance", "typicality", "suspicion", "nearest_similarity":
+    for column in "semantic_value", "distance", "typicality", "suspicion", "off_topic":
         np.testing.assert_allclose(train.read(column), expected[column], rtol=1e-4, atol=1e-4)
+
+
+def test_bursts_and_leaks_equal_the_serial_estimator_and_hide_no_wrong_label(tmp_path):
+    splits = collection(200, width=64)
+    train, val = splits.values()
+    stranger = blobs(1, 64, seed=2)[0]
+    train["features"] = np.vstack([train["features"], burst(stranger, 50)])
+    train["labels"] = np.r_[train["labels"], [1] * 50]
+    val["features"][0], val["labels"][0] = train["features"][-1], 1
+    commit = described(tmp_path, **splits)
+    assert_equals_serial(commit)
+    for name, frames in ("train", np.arange(200, 250)), ("val", [0]):
+        split = commit.splits[name]
+        rows = np.isin(split.read("path").astype(int), frames)
+        assert split.read("review")[rows].all()
+        assert set(split.read("suggested_label")[rows]) == {"0"}
 
 
 def test_an_older_store_scores_new_images_as_it_did(tmp_path):
@@ -86,9 +102,13 @@ def test_an_older_store_scores_new_images_as_it_did(tmp_path):
     assert not commit.model.has("typicality_weights")
     val = commit.splits["val"]
     labels, neighbours = models.read_labels(commit, val), models.read_neighbours(val, slice(None))
-    found = models.read_model(commit).score(Images(val.read("features"), labels, neighbours))
-    for column in "fit", "typicality", "suspicion":
+    found = models.read_model(commit).score(
+        Images.new(val.read("features"), labels, neighbours, np.full(val.rows, -1))
+    )
+    for column in "fit", "typicality":
         np.testing.assert_allclose(found[column], val.read(column), rtol=1e-3, atol=1e-4)
+    assert np.isnan(found["off_topic"]).all()
+    assert not found["outlier"].any()
 
 
 def test_wide_features_equal_the_serial_estimator(tmp_path):

@@ -19,3 +19,10 @@ def mislabel(labels, share, seed=0):
 
 def random_keys(rows, seed=0):
     return np.random.default_rng(seed).integers(0, 2**63, rows).astype(np.uint64)
+
+
+def burst(features, frames, jitter=0.02, seed=0):
+    """Each row several times over, with a little noise, as the frames of a burst are."""
+    repeated = np.repeat(features, frames, axis=0)
+    noise = np.random.default_rng(seed).normal(size=repeated.shape)
+    return (repeated + jitter * noise).astype(np.float32)

@@ -10,7 +10,7 @@ from typica.methods.typicality.prototypes import build_prototypes, member_moment
 
 def fitted(features, labels, keys, basis=None, parts=1):
     pieces = np.array_split(np.arange(len(labels)), parts)
-    statistics = (class_statistics(features[p], labels[p], keys[p], basis) for p in pieces)
+    statistics = (class_statistics(features[p], labels[p], fold_of(keys[p]), basis) for p in pieces)
     return fit_heads(statistics, labels.max() + 1, basis)[0]
 
 
@@ -36,7 +36,7 @@ def test_a_row_is_scored_by_a_head_fitted_without_its_fold():
     (features, labels), keys = blobs(300), random_keys(300)
     held = fold_of(keys) == 2
     without = fitted(features[~held], labels[~held], keys[~held])
-    found = fitted(features, labels, keys).logits(features, keys)[held]
+    found = fitted(features, labels, keys).logits(features, fold_of(keys))[held]
     np.testing.assert_allclose(found, without.logits(features[held]), atol=1e-4)
 
 

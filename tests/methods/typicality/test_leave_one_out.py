@@ -3,60 +3,53 @@ import pytest
 from blobs import blobs, mislabel, random_keys
 
 from typica.methods.descriptor import PrototypeDescriptor
-from typica.methods.keys import feature_keys
+from typica.methods.keys import feature_keys, fold_of
 from typica.methods.typicality.head import class_statistics, fit_heads
-from typica.methods.typicality.leave_one_out import count_copies
+
+
+def fitted(features, labels, basis=None):
+    statistics = class_statistics(features, labels, fold_of(feature_keys(features)), basis)
+    return fit_heads([statistics], 4, basis)
 
 
 @pytest.mark.parametrize("projected", [False, True])
-@pytest.mark.parametrize("copies", [1, 3])
-def test_the_closed_form_equals_fitting_again_without_the_row(copies, projected):
+def test_the_closed_form_equals_fitting_again_without_the_row(projected):
     features, truth = blobs(400, width=60, spread=3)
     features, labels = features + 2, mislabel(truth, 0.2)
-    features[:copies], labels[:copies] = features[0], 2
-    keys = feature_keys(features)
     basis = np.linalg.qr(features[:50].T).Q if projected else None
-
-    def fitted(rows):
-        statistics = class_statistics(features[rows], labels[rows], keys[rows], basis)
-        return fit_heads([statistics], 4, basis)
-
-    head, _, leave_one_out = fitted(slice(None))
-    found = leave_one_out.logits(features, labels, count_copies(keys, labels))
+    head, _, leave_one_out = fitted(features, labels, basis)
+    found = leave_one_out.evidence(features, labels, np.ones(400, bool))
     for row in 0, 100, 201:
-        discriminant, directions, _ = fitted(keys != keys[row])
-        np.testing.assert_allclose(found[1][row], directions.logits(features[row]), atol=1e-4)
+        others, one = np.arange(400) != row, features[[row]]
+        discriminant, directions, whitening = fitted(features[others], labels[others], basis)
+        np.testing.assert_allclose(found[1][row], directions.logits(one)[0], atol=1e-4)
         # Fitting again also changes the shrinkage a little, which the closed form does not.
-        expected = discriminant.logits(features[row])
-        with_the_row = np.abs(head.logits(features[row]) - expected).max()
+        expected = discriminant.logits(one)
+        with_the_row = np.abs(head.logits(one) - expected).max()
         assert np.abs(found[0][row] - expected).max() < 0.05 * with_the_row
+        alignments = whitening.alignments(one, expected, np.array([-1]))
+        np.testing.assert_allclose(found[2][row], alignments[0], atol=0.02)
 
 
-def test_copies_are_counted_where_they_can_be_left_out_together():
-    keys, labels, expected = np.array(
-        [
-            (1, 0, 1),  # an image by itself
-            *[(2, 0, 2)] * 2,  # copies that agree
-            (3, 0, -1),  # copies that disagree
-            (3, 1, -1),
-            (4, -1, 0),  # an image without a label
-            (5, 1, 1),  # an image, and a copy of it without a label
-            (5, -1, -1),
-            *[(6, 2, -1)] * 2,  # a class that has nothing else
-        ]
-    ).T
-    np.testing.assert_array_equal(count_copies(keys.astype(np.uint64), labels), expected)
+def test_a_row_that_was_never_seen_gets_what_the_whole_heads_give():
+    (features, labels), (new, _) = blobs(200), blobs(9, seed=1)
+    head, directions, leave_one_out = fitted(features, labels)
+    none, logits = np.full(9, -1), head.logits(new)
+    expected = logits, directions.logits(new), leave_one_out.alignments(new, logits, none)
+    found = leave_one_out.evidence(new, none, np.zeros(9, bool))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def test_typicality_does_not_depend_on_the_folds():
+def test_scores_hardly_depend_on_the_folds():
     features, truth = blobs(300, width=100, classes=10, spread=3)
     labels = mislabel(truth, 0.1)
     first, second = (
         PrototypeDescriptor().fit(features, labels, random_keys(300, seed)).scores_
         for seed in (0, 1)
     )
-    assert (first.suspicion - second.suspicion).abs().max() > 0.1
-    np.testing.assert_allclose(first.typicality, second.typicality, atol=1e-4)
+    # Only the choice of the doubted labels, which the heads leave out, goes by the folds.
+    for column in "typicality", "suspicion":
+        assert (first[column] - second[column]).abs().mean() < 0.05
 
 
 @pytest.mark.parametrize("copies", [1, 4])

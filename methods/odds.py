@@ -1,0 +1,24 @@
+"""Scores from 0 to 1 that keep their order however long the odds are."""
+
+import numpy as np
+
+
+def odds_score(log_odds: np.ndarray) -> np.ndarray:
+    """Map log odds to scores between 0 and 1, with even odds at 0.5.
+
+    Up to 0.5 the score is the probability. A probability would then soon round to 1, so the score
+    goes on with the same slope but nears 1 slowly: odds of 5, 1,000 and a billion give 0.72, 0.89
+    and 0.96.
+
+    Parameters
+    ----------
+    log_odds : array of shape (n,)
+
+    Returns
+    -------
+    float32 array of shape (n,)
+        It is never quite 0, which callers keep for "not scored".
+    """
+    # The first is scipy's `expit`, whose import would add 0.2 s to every query.
+    below = np.exp(-np.logaddexp(0, -np.maximum(log_odds, -80)))
+    return np.where(log_odds > 0, 1 - 1 / (2 + np.abs(log_odds)), below).astype(np.float32)
