@@ -46,8 +46,8 @@ class Duplicates:
 def find_duplicates(commit: Commit) -> Duplicates:
     """List the pairs that connect each group of copies, one fewer than the group has members.
 
-    An exact copy is paired with the first image that has its bytes, and a near-copy with an image
-    with which it was compared.
+    An exact copy is paired with the first image that has its bytes, and a near-copy with the
+    closest image that it was confirmed to be a copy of. Pairs across splits are preferred.
 
     Parameters
     ----------
@@ -63,8 +63,7 @@ def find_duplicates(commit: Commit) -> Duplicates:
     labels = commit.read("class_index")
     collection = collection_of(commit, run_here(partial(read_features, commit)))
     if "copy_group" in commit.splits[TRAIN].absent:
-        near = group_without_pixels(collection, labels)[1]
-        similarity = collection.cosines(near)
+        near, similarity = collection.connect(group_without_pixels(collection, labels)[1])
     elif commit.model.has(_PAIRS):
         near, similarity = commit.model.read(_PAIRS), commit.model.read(_SIMILARITY)
     else:

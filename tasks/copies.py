@@ -8,12 +8,16 @@ import numpy as np
 from PIL import Image
 
 from ..analysis.duplicates import read_features
-from ..methods.audit.alignment import SIDE
+from ..methods.audit.alignment import SIDE, sketch
 from ..methods.audit.copies import ReadFeatures
 from ..methods.audit.matching import match_pairs
+from ..methods.vectors import batches
 from ..storage.store.commits import Commit
 from ..storage.store.root import Store
 from ..vision.decoding import open_thumbnail
+
+#: The array of the commit's model that holds the `sketch` of each small image, by position.
+SKETCHES = "copy_sketches"
 
 
 def with_features(item: Any, function: Callable[[Any, ReadFeatures], Any], commit: Commit) -> Any:
@@ -21,9 +25,27 @@ def with_features(item: Any, function: Callable[[Any, ReadFeatures], Any], commi
     return function(item, partial(read_features, commit))
 
 
+def with_sketches(item: Any, function: Callable[[Any, ReadFeatures], Any], commit: Commit) -> Any:
+    """The same as `with_features`, with the stored sketches in place of the features."""
+    return function(item, lambda rows: commit.model.read(SKETCHES, rows).astype(np.float32))
+
+
+def sketch_images(positions: np.ndarray, commit: Commit, store: Store) -> np.ndarray:
+    """Return the `sketch` of the thumbnails at some distinct positions, in ascending order."""
+    pictures = _read_pictures(positions, commit, store)[0]
+    return np.vstack([sketch(pictures[batch]) for batch in batches(len(pictures), SIDE**2)])
+
+
 def match_thumbnails(pairs: np.ndarray, commit: Commit, store: Store) -> np.ndarray:
     """Return what `match_pairs` says of the thumbnails at some pairs of positions, (pair, 2)."""
     positions, places = np.unique(pairs, return_inverse=True)
+    return match_pairs(*_read_pictures(positions, commit, store), places)
+
+
+def _read_pictures(
+    positions: np.ndarray, commit: Commit, store: Store
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pictures and sizes that `match_pairs` takes, at some ascending positions."""
     # An image without a thumbnail stays black, which matches nothing.
     pictures, sizes = np.zeros((len(positions), SIDE, SIDE), np.uint8), np.ones(len(positions))
     for split, found, rows in commit.locate(positions):
@@ -33,4 +55,4 @@ def match_thumbnails(pairs: np.ndarray, commit: Commit, store: Store) -> np.ndar
                 image = open_thumbnail(jpeg).convert("L")
                 pictures[place] = image.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
                 sizes[place] = (image.width * image.height) ** 0.5
-    return match_pairs(pictures, sizes, places)
+    return pictures, sizes

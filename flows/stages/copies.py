@@ -1,18 +1,23 @@
 """The stage that groups the copies of each image, within and across all splits."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...analysis.duplicates import collection_of, write_pairs
+from ...methods.audit.alignment import SKETCH_WIDTH
 from ...methods.audit.copies import (
     Collection,
     choose_keepers,
     group_without_pixels,
     map_pairs,
-    stands_out,
+    pixel_gate,
+    sketch_gate,
 )
+from ...methods.audit.grouping import Candidates
+from ...methods.audit.matching import DIFFERENT, FIRST_ALTERED, SECOND_ALTERED
 from ...methods.audit.quality import DEFECTS
 from ...storage.store.commits import TRAIN, Commit, Part
 from ...storage.store.root import Store
@@ -22,8 +27,8 @@ from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
 
 # A task may have to read from every pack, so the tasks grow with the work, as memory allows.
-_FEWEST_PAIRS, _MOST_PAIRS, _TASKS = 500, 50_000, 8
-_CROP = 0.87  # An image that shows less than this share of a copy's area was cropped.
+_LEAST_WORK, _MOST_WORK, _TASKS = 500, 50_000, 8
+_SMALL = 64  # the long side of an image whose features alone give too few candidates
 
 
 @stage("Copies")
@@ -41,11 +46,11 @@ def group_copies(commit: Commit) -> None:
 
     store, collection = Store.open(commit.store), collection_of(commit, run)
     if store.identity.family.reads_images:
-        groups, pairs, cropped = _group_with_pixels(collection, commit, store)
+        groups, pairs, altered = _group_with_pixels(collection, commit, store)
     else:
         groups, pairs = group_without_pixels(collection, commit.read("class_index"))
-        cropped = np.zeros(commit.images, bool)
-    write_pairs(commit, pairs, collection.cosines(pairs))
+        altered = np.zeros(commit.images, bool)
+    write_pairs(commit, *collection.connect(pairs))
 
     keys, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     names, keep = np.zeros(len(keys), TEXT), np.ones(commit.images, bool)
@@ -53,7 +58,7 @@ def group_copies(commit: Commit) -> None:
     if len(members := np.flatnonzero(sizes[group] > 1)):
         splits = commit.split_indices(members)
         training = splits == list(commit.splits).index(TRAIN)
-        merits = [*_merits(commit, members, cropped[members]), collection.keys[members]]
+        merits = [*_merits(commit, members, altered[members]), collection.keys[members]]
         keep[members] = choose_keepers(groups[members], splits, training, merits)
     for name, start in commit.starts.items():
         split = commit.splits[name]
@@ -65,30 +70,54 @@ def group_copies(commit: Commit) -> None:
 def _group_with_pixels(
     collection: Collection, commit: Commit, store: Store
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What `Collection.group` returns, and whether each row is a crop of one of its copies."""
+    """What `Collection.group` returns, and whether each row is a crop or a rotation of a copy."""
     blank = commit.read("defect") == DEFECTS.index("blank")
-    cropped = np.zeros(len(collection.positions), bool)
+    sides = np.maximum(commit.read("width"), commit.read("height"))
+    small = ((sides > 0) & (sides <= _SMALL) & ~blank)[collection.positions]
+    altered = np.zeros(len(small), bool)
 
     def run(parts: list[np.ndarray]) -> Iterable[np.ndarray]:
         return fan_out("Copies", tasks.match_thumbnails, parts, commit, store)
 
     def confirm(pairs: np.ndarray) -> np.ndarray:
-        areas, worth = np.zeros(len(pairs)), ~blank[pairs].any(axis=1)
-        size = min(max(len(pairs) // _TASKS + 1, _FEWEST_PAIRS), _MOST_PAIRS)
-        areas[worth] = map_pairs(run, pairs[worth], size)
-        first, second = collection.images[pairs].T
-        cropped[first[areas > 1 / _CROP]] = cropped[second[(areas > 0) & (areas < _CROP)]] = True
-        return areas > 0
+        verdicts, worth = np.full(len(pairs), DIFFERENT), ~blank[pairs].any(axis=1)
+        verdicts[worth] = map_pairs(run, pairs[worth], _task_size(len(pairs)))
+        worse = np.stack([verdicts == FIRST_ALTERED, verdicts == SECOND_ALTERED], axis=1)
+        altered[collection.images[pairs[worse]]] = True
+        return verdicts != DIFFERENT
 
-    return *collection.group(stands_out, confirm), cropped[collection.images]
+    more = _neighbours_by_sketch(collection, np.flatnonzero(small), commit, store)
+    return *collection.group(pixel_gate(small), confirm, more), altered[collection.images]
 
 
-def _merits(commit: Commit, members: np.ndarray, cropped: np.ndarray) -> list[np.ndarray]:
+def _neighbours_by_sketch(
+    collection: Collection, images: np.ndarray, commit: Commit, store: Store
+) -> list[Candidates]:
+    """The neighbours that some images have among each other by their coarse patterns."""
+    if len(images) < 2:
+        return []
+    positions = np.sort(collection.positions[images])
+    parts = np.array_split(positions, -(-len(positions) // _task_size(len(positions))))
+    sketches = np.zeros((commit.images, SKETCH_WIDTH), np.float16)
+    sketches[positions] = np.vstack([*fan_out("Copies", tasks.sketch_images, parts, commit, store)])
+    commit.model.put(tasks.SKETCHES, sketches, ["position", "wave"])
+
+    def run(function: Callable[..., Any], items: Sequence[Any]) -> Iterable[Any]:
+        return fan_out("Copies", tasks.with_sketches, items, function, commit)
+
+    return replace(collection, width=SKETCH_WIDTH, run=run).search(images, sketch_gate)
+
+
+def _task_size(work: int) -> int:
+    return min(max(work // _TASKS + 1, _LEAST_WORK), _MOST_WORK)
+
+
+def _merits(commit: Commit, members: np.ndarray, altered: np.ndarray) -> list[np.ndarray]:
     """What makes a member of a group the better one to keep, the weightiest first."""
     labels, defect, width, height, size = (
         commit.read(column)[members]
         for column in ("class_index", "defect", "width", "height", "file_size")
     )
-    # A crop has often been enlarged again, so its pixels count for half.
-    pixels = np.maximum(width, 1.0) * np.maximum(height, 1.0) / (1 + cropped)
+    # An altered copy has often been enlarged again, so its pixels count for half.
+    pixels = np.maximum(width, 1.0) * np.maximum(height, 1.0) / (1 + altered)
     return [labels >= 0, defect < 0, pixels, size]

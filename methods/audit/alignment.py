@@ -14,9 +14,30 @@ SIDE = 48
 
 _MIDDLE = 0.7  # the share of each side that the search looks for in the other picture
 _SCALES = (0.76, 0.87, 1.0)
-_STRIDE = 0.13  # between the windows that are tried, where a picture is 2 wide
-_WAVES = 6  # cosines along each side, by which a window is described
+_STRIDE = 0.16  # between the windows that are tried, where a picture is 2 wide
+_WAVES = 5  # cosines along each side, by which a window is described
 _LEVELS = ((16, 4), (24, 3))  # the side at which steps are taken, and their number
+_SKETCH_WAVES = 6
+#: The length of a `sketch`.
+SKETCH_WIDTH = _SKETCH_WAVES**2
+
+
+def sketch(pictures: np.ndarray) -> np.ndarray:
+    """Describe the coarse pattern of each picture's middle, whether it is mirrored or not.
+
+    Parameters
+    ----------
+    pictures : array of shape (n, SIDE, SIDE)
+
+    Returns
+    -------
+    float16 array of shape (n, SKETCH_WIDTH)
+        Of unit length, or zero for a flat picture. It ignores brightness and contrast.
+    """
+    patterns = _pattern(pictures.astype(np.float32), _SKETCH_WAVES)
+    odd = patterns[:, :, 1::2]
+    odd *= np.where((odd**3).sum(axis=(1, 2), keepdims=True) < 0, -1, 1)
+    return patterns.reshape(len(pictures), SKETCH_WIDTH).astype(np.float16)
 
 
 def search(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,21 +54,17 @@ def search(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarra
     warps : array of shape (n, 2, 3)
         From the second picture to the first. They scale, shift and may mirror.
     """
-    scales, centres, waves, middle = _windows()
-    count, windows = len(first), len(scales)
-    frequency = np.hypot(*np.ogrid[:_WAVES, :_WAVES]).astype(np.float32)
-    # Photographs have most of their energy at the lowest frequencies, which say the least.
-    weights = np.minimum(frequency, 3) ** 2
-    wanted = middle @ second @ middle.T
-    wanted /= np.sqrt((weights * wanted**2).sum(axis=(1, 2), keepdims=True)) + 1e-3
+    scales, centres, waves = _windows()
+    count, windows, weights = len(first), len(scales), _weights(_WAVES)
+    wanted = weights * _pattern(second, _WAVES)
     # Mirroring changes the sign of every other cosine.
     signs = np.float32(-1) ** np.arange(_WAVES, dtype=np.float32)
-    wanted = np.stack([weights * wanted, weights * wanted * signs], axis=1).reshape(count, 2, -1)
+    wanted = np.stack([wanted, wanted * signs], axis=1).reshape(count, 2, -1)
 
     rows = (waves.reshape(-1, SIDE) @ first).reshape(count, _WAVES, 1, windows, SIDE)
     found = (rows @ waves.transpose(0, 2, 1)).reshape(count, _WAVES**2, windows**2)
     products = wanted @ found
-    products /= np.sqrt(weights.reshape(1, -1) @ np.square(found, out=found)) + 1e-3
+    products /= np.sqrt(weights.reshape(1, -1) ** 2 @ np.square(found, out=found)) + 1e-2
     products = products.reshape(count, -1)
     mirrored, down, across = np.unravel_index(products.argmax(axis=1), (2, windows, windows))
     warps = np.zeros((count, 2, 3), np.float32)
@@ -148,16 +165,30 @@ def _grid(side: int) -> np.ndarray:
     return np.stack([x, y, np.ones_like(x)]).reshape(3, -1).astype(np.float32)
 
 
+def _pattern(pictures: np.ndarray, waves: int) -> np.ndarray:
+    """The weighted cosine transform of each picture's middle, at unit length, (n, waves, waves)."""
+    middle = _cosines(1, 0, waves)
+    patterns = _weights(waves) * (middle @ pictures @ middle.T)
+    return patterns / (np.linalg.norm(patterns, axis=(1, 2), keepdims=True) + 1e-2)
+
+
+def _weights(waves: int) -> np.ndarray:
+    """Photographs have most of their energy at the lowest frequencies, which say the least."""
+    return np.minimum(np.hypot(*np.ogrid[:waves, :waves]), 3).astype(np.float32)
+
+
 @cache
-def _windows() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Along one axis: the windows' scales, centres and cosines, and the cosines of the middle."""
+def _cosines(scale: float, centre: float, waves: int) -> np.ndarray:
+    """The cosines of a window along one axis, integrated over each pixel, (waves, SIDE)."""
+    edges = ((np.linspace(-1, 1, SIDE + 1) - centre) / (scale * _MIDDLE)).clip(-1, 1) / 2 + 0.5
+    numbers = np.arange(waves)[:, None]
+    integrals = np.diff(edges * np.sinc(numbers * edges))
+    return (integrals * np.where(numbers, np.sqrt(2), 1)).astype(np.float32)
 
-    def cosines(scale: float, centre: float) -> np.ndarray:
-        # Each cosine is integrated over each pixel, since a window may end within one.
-        edges = ((np.linspace(-1, 1, SIDE + 1) - centre) / (scale * _MIDDLE)).clip(-1, 1) / 2 + 0.5
-        waves = np.arange(_WAVES)[:, None]
-        return np.diff(edges * np.sinc(waves * edges)) * np.where(waves, np.sqrt(2), 1)
 
+@cache
+def _windows() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Along one axis: the windows' scales, centres and cosines, (wave, window, SIDE)."""
     reaches = [int((1 - scale * _MIDDLE) / _STRIDE) for scale in _SCALES]
     windows = [
         (scale, _STRIDE * place)
@@ -165,5 +196,4 @@ def _windows() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         for place in range(-reach, reach + 1)
     ]
     scales, centres = np.array(windows, np.float32).T
-    waves = np.stack([cosines(*window) for window in windows], axis=1).astype(np.float32)
-    return scales, centres, waves, cosines(1, 0).astype(np.float32)
+    return scales, centres, np.stack([_cosines(*window, _WAVES) for window in windows], axis=1)

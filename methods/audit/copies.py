@@ -15,16 +15,18 @@ from .. import neighbours as nearest
 from ..neighbours import Neighbours
 from ..scaling import Scaling
 from ..vectors import batches, unit
-from .grouping import Candidates, Confirm, find_groups
+from .grouping import Candidates, Confirm, find_groups, spanning_links
 
 #: Returns the scaled features of the rows at some positions.
 ReadFeatures = Callable[[np.ndarray], np.ndarray]
 #: Calls `function(item, read_features)` for each of some items, perhaps on other machines.
 Run = Callable[[Callable[[Any, ReadFeatures], Any], Sequence[Any]], Iterable[Any]]
-#: Takes the cosine distances in some lists of neighbours, and marks those that may be copies.
-Gate = Callable[[np.ndarray], np.ndarray]
+#: Takes some images, (n,), and the cosine distances in their lists of neighbours, (n, neighbour).
+#: Marks the neighbours to compare while an image has no known copy, and those once it has one.
+Gate = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _TASK_FEATURES = 1 << 25  # the numbers that one task holds
+_TASK_ROWS = 1 << 16
 _SAME, _FARTHEST = 0.0005, 0.05  # by features alone: distances that always, and never, mean a copy
 _LEAST_WIDTH = 16  # with fewer features, unrelated rows often point the same way
 _SPREAD_PAIRS = 9  # the pairs of a class's rows that tell how far apart they usually are
@@ -64,16 +66,32 @@ class Collection:
         """The first position of each image."""
         return np.unique(self.images, return_index=True)[1]
 
+    @property
+    def task_rows(self) -> int:
+        """The most rows whose features one task holds."""
+        return min(_TASK_FEATURES // self.width, _TASK_ROWS)
+
     def cosines(self, pairs: np.ndarray) -> np.ndarray:
         """The cosine between the features of each of some pairs of positions, (pair, 2)."""
-        size = _TASK_FEATURES // (2 * self.width)
-        return map_pairs(partial(self.run, _cosines), pairs, size)
+        return map_pairs(partial(self.run, _cosines), pairs, self.task_rows // 2)
+
+    def connect(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The fewest of some pairs that connect as much, and their cosines.
+
+        Pairs of a training row and another are preferred, and then the closest.
+        """
+        training = np.zeros(len(self.keys), bool)
+        training[self.train] = True
+        cosines = self.cosines(pairs)
+        order = np.lexsort((-cosines, np.equal(*training[pairs].T)))
+        chosen = order[spanning_links(pairs[order])]
+        return pairs[chosen], cosines[chosen]
 
     def search(self, images: np.ndarray, gate: Gate) -> list[Candidates]:
         """Find the neighbours that some images, in ascending order, have among each other."""
         if len(images) < 2:
             return []
-        size = min(_TASK_FEATURES // self.width, nearest.EXACT_ROWS)
+        size = min(self.task_rows, nearest.EXACT_ROWS)
         pieces = [
             cell[start : start + size]
             for cell in self._cells(self.positions[images])
@@ -81,14 +99,16 @@ class Collection:
         ]
         tasks: dict[int, list[np.ndarray]] = {}
         for piece, end in zip(pieces, np.cumsum([len(piece) for piece in pieces]), strict=True):
-            tasks.setdefault(end // (_TASK_FEATURES // self.width), []).append(piece)
+            tasks.setdefault(end // self.task_rows, []).append(piece)
         found = chain.from_iterable(self.run(_search_cells, list(tasks.values())))
         return [
             _candidates(self.images[piece], lists, self.images[piece], gate)
             for piece, lists in zip(pieces, found, strict=True)
         ]
 
-    def group(self, gate: Gate, confirm: Confirm) -> tuple[np.ndarray, np.ndarray]:
+    def group(
+        self, gate: Gate, confirm: Confirm, more: Sequence[Candidates] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Group the copies among the neighbours, within and across all splits.
 
         Parameters
@@ -97,15 +117,17 @@ class Collection:
             Marks the neighbours that are worth confirming, as `Gate` describes.
         confirm : callable
             Takes pairs of positions, (pair, 2), and tells which are copies.
+        more : sequence of Candidates
+            Lists that were found by other means than the features.
 
         Returns
         -------
         group_keys : uint64 array of shape (n,)
             The smallest key in each row's group.
         pairs : int array of shape (pair, 2)
-            The confirmed pairs of positions that connect the different images of each group.
+            The confirmed pairs of positions within the groups, each of two different images.
         """
-        lists, start, trained = [], 0, self.images[self.train]
+        lists, start, trained = [*more], 0, self.images[self.train]
         for block in self.read_neighbours():
             at = np.arange(start, start := start + len(block.rows))
             first = self.positions[self.images[at]] == at
@@ -128,16 +150,33 @@ class Collection:
         sample = positions[: nearest.CELL_SAMPLE * count]
         (centroids,) = self.run(partial(_fit_centroids, count=count), [sample])
         order = np.argsort(positions)
-        parts = np.array_split(positions[order], len(order) * self.width // _TASK_FEATURES + 1)
+        parts = np.array_split(positions[order], len(order) // self.task_rows + 1)
         cells = np.empty((len(order), 2), np.int32)
         cells[order] = np.concatenate([*self.run(partial(_two_cells, centroids=centroids), parts)])
         index = nearest.build_index(centroids, cells.ravel())
         return np.split(positions[index.order // 2], index.edges[1:-1])
 
 
-def stands_out(distances: np.ndarray) -> np.ndarray:
-    """The `Gate` for a comparison of pixels: very near, or clearly nearer than the list's last."""
-    return distances <= np.maximum(0.75 * _last(distances), 0.06).clip(max=0.5)
+def pixel_gate(small: np.ndarray) -> Gate:
+    """Make the `Gate` for a comparison of pixels, which costs too much to spend on every neighbour.
+
+    It takes the neighbours that are very near, or clearly nearer than the last in the list. The
+    images that are `small`, (image,), get more, since a little damage moves their features far.
+    """
+
+    def gate(images: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ratios, first = _ratios(distances), np.arange(distances.shape[1]) == 0
+        likely = (distances <= 0.1) | (ratios <= 0.7)
+        damaged = small[images, None] & (distances[:, :1] > 0.2) & (ratios <= 0.9)
+        return (likely & first) | (ratios <= 0.55) | damaged, likely | damaged
+
+    return gate
+
+
+def sketch_gate(images: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `Gate` for neighbours by their `alignment.sketch`."""
+    likely = (distances <= 0.2) & (_ratios(distances) <= 0.5)
+    return likely, likely
 
 
 def group_without_pixels(
@@ -168,7 +207,11 @@ def group_without_pixels(
             limits.append(_distance_limits(collection, labels))
         return 1 - collection.cosines(pairs) <= limits[0][collection.images[pairs]].min(axis=1)
 
-    return collection.group(lambda distances: distances <= _FARTHEST, confirm)
+    def gate(images: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        near, first = distances <= _FARTHEST, np.arange(distances.shape[1]) == 0
+        return near & (first | (_ratios(distances) <= 0.2)), near
+
+    return collection.group(gate, confirm)
 
 
 def group_by_features(
@@ -265,13 +308,14 @@ def _candidates(
 ) -> Candidates:
     """Lists of rows as lists of the `images` that those rows hold."""
     real = lists.rows >= 0
-    close = gate(np.where(real, 1 - lists.similarity, np.nan)).sum(axis=1, dtype=np.int8)
+    marks = gate(owners, np.where(real, 1 - lists.similarity, np.nan))
+    close = np.stack(marks, axis=1).sum(axis=2, dtype=np.int8)
     return Candidates(owners, np.where(real, images[lists.rows], np.int32(-1)), close)
 
 
-def _last(distances: np.ndarray) -> np.ndarray:
-    """Each list's last distance, (n, 1). A list that is not full counts as reaching far."""
-    return np.nan_to_num(distances[:, -1:], nan=1)
+def _ratios(distances: np.ndarray) -> np.ndarray:
+    """Each distance over the last in its list. A list that is not full counts as reaching far."""
+    return distances / np.maximum(np.nan_to_num(distances[:, -1:], nan=1), 1e-6)
 
 
 def _distance_limits(collection: Collection, labels: np.ndarray) -> np.ndarray:

@@ -29,8 +29,9 @@ class Candidates:
         Whose list each is.
     neighbours : int32 array of shape (list, neighbour)
         The nearest first, and -1 where there are too few.
-    close : int array of shape (list,)
-        How many of the first neighbours are near enough to be copies.
+    close : int array of shape (list, 2)
+        How many of the first neighbours are worth a comparison: while the image has no known copy,
+        and once it has one, as more are then likely.
     """
 
     images: np.ndarray
@@ -61,17 +62,17 @@ def find_groups(
     groups : int array of shape (image,)
         The first image of each image's group.
     links : int array of shape (link, 2)
-        Confirmed pairs that connect each group, one fewer than it has images.
+        The confirmed pairs within the groups.
     """
-    graph, searched = _Graph(len(rows), confirm), None
+    graph, searched = _Graph(rows, confirm), None
     while True:
         graph.grow(lists)
         crowded = _crowded_groups(lists, graph.groups, rows)
         if len(crowded) < 2 or (searched is not None and len(crowded) >= searched):
             break
         lists, searched = search(crowded), len(crowded)
-    links = _cut_chains(graph)
-    return components(len(rows), links), links
+    groups = components(len(rows), _cut_chains(graph))
+    return groups, graph.links[np.equal(*groups[graph.links].T)]
 
 
 def components(count: int, links: np.ndarray) -> np.ndarray:
@@ -86,13 +87,25 @@ def components(count: int, links: np.ndarray) -> np.ndarray:
     return np.unique(labels, return_index=True)[1].astype(np.int32)[labels]
 
 
+def spanning_links(links: np.ndarray) -> np.ndarray:
+    """The places of the fewest `links`, (link, 2), that connect as much, the earlier preferred."""
+    if not len(links):
+        return np.empty(0, np.intp)
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import minimum_spanning_tree
+
+    ends = np.unique(links, return_inverse=True)[1].astype(np.int32)
+    graph = coo_array((np.arange(len(links)) + 1.0, tuple(ends.T)), (ends.max() + 1,) * 2)
+    return np.sort(minimum_spanning_tree(graph).data).astype(np.intp) - 1
+
+
 class _Graph:
     """The pairs that were compared, the `links` among them, and the `groups` that those make."""
 
-    def __init__(self, count: int, confirm: Confirm) -> None:
-        self.count, self.confirm = count, confirm
+    def __init__(self, rows: np.ndarray, confirm: Confirm) -> None:
+        self.rows, self.count, self.confirm = rows, len(rows), confirm
         self.compared, self.links = np.empty(0, np.int64), np.empty((0, 2), np.int32)
-        self.groups = components(count, self.links)
+        self.groups = components(self.count, self.links)
 
     def compare(self, pairs: np.ndarray) -> np.ndarray:
         """Compare those of some distinct pairs that are new, and return the links among them."""
@@ -106,15 +119,21 @@ class _Graph:
         """Join groups in rounds, as Boruvka's algorithm does, until no group has grown."""
         grown = np.ones(self.count, bool)
         while lists and grown.any():
-            ranked = np.concatenate([_proposals(each, self.groups, grown) for each in lists])
-            ranked = self._new(ranked)
-            pairs = ranked[np.lexsort(ranked.T), :2]
-            # One pair settles whether two groups belong together.
-            first = np.unique(self._codes(self.groups[pairs]), return_index=True)[1]
-            if not len(found := self.compare(pairs[first])):
+            copied = np.bincount(self.groups, self.rows)[self.groups] > 1
+            proposed = (_proposals(each, self.groups, grown, copied) for each in lists)
+            if not len(found := self.compare(self._choose(np.concatenate([*proposed])))):
                 return
             self.groups = components(self.count, self.links)
             grown = np.isin(self.groups, self.groups[found])
+
+    def _choose(self, proposals: np.ndarray) -> np.ndarray:
+        """The new pairs of the lowest ranks: one for any two groups, and a few for each group."""
+        proposals = self._new(proposals)
+        pairs = proposals[np.lexsort(proposals.T), :2]
+        pairs = pairs[np.sort(np.unique(self._codes(self.groups[pairs]), return_index=True)[1])]
+        pairs = pairs[np.argsort(self.groups[pairs[:, 0]], kind="stable")]
+        owners = self.groups[pairs[:, 0]]
+        return pairs[np.arange(len(pairs)) - np.searchsorted(owners, owners) < _TRIES]
 
     def _new(self, pairs: np.ndarray) -> np.ndarray:
         return pairs[~np.isin(self._codes(pairs[:, :2]), self.compared)]
@@ -123,22 +142,20 @@ class _Graph:
         return pairs.min(axis=1).astype(np.int64) * self.count + pairs.max(axis=1)
 
 
-def _proposals(lists: Candidates, groups: np.ndarray, active: np.ndarray) -> np.ndarray:
+def _proposals(
+    lists: Candidates, groups: np.ndarray, active: np.ndarray, copied: np.ndarray
+) -> np.ndarray:
     """Rows of an active image, a close neighbour in another group, and that neighbour's rank."""
-    chosen, width = (
-        np.flatnonzero(active[lists.images] & (lists.close > 0)),
-        lists.neighbours.shape[1],
-    )
+    close = np.where(copied[lists.images], lists.close[:, 1], lists.close[:, 0])
+    chosen, width = np.flatnonzero(active[lists.images] & (close > 0)), lists.neighbours.shape[1]
     found = [np.empty((0, 3), np.int32)]
     for batch in batches(len(chosen), width):
         at = chosen[batch]
         images, neighbours = lists.images[at], lists.neighbours[at]
-        wanted = np.arange(width) < lists.close[at, None]
+        wanted = np.arange(width) < close[at, None]
         wanted &= groups[neighbours] != groups[images, None]
         wanted[:, 1:] &= neighbours[:, 1:] != neighbours[:, :-1]
-        # In a burst that fills the whole list, one link is enough for a start.
-        tries = np.where(lists.close[at] < width, _TRIES, 1)[:, None]
-        row, rank = np.nonzero(wanted & (wanted.cumsum(axis=1) <= tries))
+        row, rank = np.nonzero(wanted & (wanted.cumsum(axis=1) <= _TRIES))
         found.append(np.stack([images[row], neighbours[row, rank], rank], axis=1, dtype=np.int32))
     return np.concatenate(found)
 

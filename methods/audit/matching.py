@@ -14,6 +14,13 @@ _BATCH = 16  # pairs at a time, whose arrays then stay in the CPU's cache
 _SCREEN = 0.8  # the correlation of coarse patterns below which a pair is not aligned
 _MARGIN = 0.07  # along the edges, where frames and the corners of a rotation lie
 _LEAST_OVERLAP = 0.3  # of each picture's area
+_CROP = 0.87  # a picture that shows less than this share of its copy's area was cropped
+_LEAST_EVIDENCE = 0.48
+_MOST_DIFFERENCE = 0.8, 0.35  # between copies of 32 pixels, and of `SIDE` or more
+
+#: What `match_pairs` says of a pair. A copy is *altered* if it is a crop of the other, or was
+#: rotated and so has black corners.
+DIFFERENT, COPIES, FIRST_ALTERED, SECOND_ALTERED = range(4)
 
 
 @dataclass(frozen=True)
@@ -60,9 +67,8 @@ def match_pairs(pictures: np.ndarray, sizes: np.ndarray, pairs: np.ndarray) -> n
 
     Returns
     -------
-    float32 array of shape (pair,)
-        For copies, the area of the scene that the second shows, over the area that the first
-        shows. It is 0 for pictures that are not copies.
+    int8 array of shape (pair,)
+        `DIFFERENT`, or else `COPIES`, `FIRST_ALTERED` or `SECOND_ALTERED`.
     """
     correlation, swapped = np.empty(len(pairs)), np.empty(len(pairs), bool)
     warps = np.empty((len(pairs), 2, 3), np.float32)
@@ -74,14 +80,21 @@ def match_pairs(pictures: np.ndarray, sizes: np.ndarray, pairs: np.ndarray) -> n
         warps[batch] = np.where(swapped[batch, None, None], inverse, warp)
 
     pairs = np.where(swapped[:, None], pairs[:, ::-1], pairs)
-    areas, passed = np.zeros(len(pairs), np.float32), np.flatnonzero(correlation > _SCREEN)
+    verdicts, passed = (
+        np.full(len(pairs), DIFFERENT, np.int8),
+        np.flatnonzero(correlation > _SCREEN),
+    )
     for start in range(0, len(passed), _BATCH):
         at = passed[start : start + _BATCH]
         first, second = pictures[pairs[at].T].astype(np.float32)
-        areas[at] = _match_aligned(
-            first, second, refine(first, second, warps[at]), sizes[pairs[at]]
+        refined = refine(first, second, warps[at])
+        altered = _altered(first, second, refined)
+        altered = np.where(swapped[at], altered[::-1], altered)
+        copies = _are_copies(first, second, refined, sizes[pairs[at]])
+        verdicts[at] = np.select(
+            [~copies, *altered], [DIFFERENT, FIRST_ALTERED, SECOND_ALTERED], COPIES
         )
-    return np.divide(1, areas, out=areas, where=swapped & (areas > 0))
+    return verdicts
 
 
 def compare(
@@ -137,10 +150,10 @@ def compare(
     )
 
 
-def _match_aligned(
+def _are_copies(
     first: np.ndarray, second: np.ndarray, warps: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
-    """`match_pairs` for pictures whose warps are known, with their `sizes`, (n, 2)."""
+    """Whether aligned pictures, whose `sizes` have shape (n, 2), are copies."""
     area = np.abs(np.linalg.det(warps[:, :, :2]))
     enlarged = np.minimum(sizes[:, 0], 1.15 * SIDE) * np.sqrt(area)
     resolution = np.minimum(enlarged, sizes[:, 1]).clip(8, SIDE).round().astype(int)
@@ -148,18 +161,27 @@ def _match_aligned(
 
     # Equal tones are evidence too, which plain pictures need.
     evidence = found.detail + 0.4 * np.maximum(0.75 - found.tones, 0)
-    # In an icon, one edited pixel is a whole spot. In a larger image, a spot is another subject.
-    most = np.interp(sizes.max(axis=1), [32, SIDE], [0.65, 0.35])
+    # In a very small image, resampling alone changes whole spots. In a larger one, a spot that
+    # differs is another subject.
+    most = np.interp(sizes.max(axis=1), [32, SIDE], _MOST_DIFFERENCE)
     # Different products look much alike when they are cut out and put on white or black.
-    limit = np.minimum(3.2 * (evidence - 0.48), most) * np.interp(
-        found.ground, [0.05, 0.2], [1, 0.45]
-    )
+    cut_out = np.interp(found.ground, [0.05, 0.2], [0, 1])
+    earned = 3.2 * (evidence - _LEAST_EVIDENCE) * (1 - 0.6 * cut_out)
+    limit = np.minimum(earned, most * (1 - 0.35 * cut_out))
 
     # A picture with next to no detail matches only itself, or its mirror image, in the same place.
     unmoved = np.abs(np.abs(warps) - np.eye(2, 3)).max(axis=(1, 2)) < 0.01
     alike = (found.difference < 0.1) & (found.tones < 0.4) & (np.abs(found.gain - 1) < 0.03)
     enough = (found.overlap * np.minimum(area, 1) > _LEAST_OVERLAP) & (found.contrast > 1)
-    return np.where(enough & ((found.difference < limit) | (unmoved & alike)), area, 0)
+    return enough & ((found.difference < limit) | (unmoved & alike))
+
+
+def _altered(first: np.ndarray, second: np.ndarray, warps: np.ndarray) -> np.ndarray:
+    """Whether the first and whether the second of aligned copies is the altered one, (2, n)."""
+    area, turned = np.abs(np.linalg.det(warps[:, :, :2])), np.abs(warps[:, 0, 1]) > 0.01
+    corners = np.stack([first, second])[:, :, :: SIDE - 1, :: SIDE - 1].mean(axis=(2, 3))
+    black = turned & (corners < 0.7 * corners[::-1])
+    return np.where(black.any(axis=0), black, [area * _CROP > 1, area < _CROP])
 
 
 def _corners(patterns: np.ndarray) -> np.ndarray:
