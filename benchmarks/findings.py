@@ -19,6 +19,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image, ImageOps
 from planting import Item, encode, from_arrays, from_folder, spoil_classes, spoil_images, write
 from rated_sets import print_table
@@ -28,7 +29,7 @@ from typica.flows.services import local_services
 
 #: For the collections that get problems: the trials on classes, and the faults of a kind in each.
 PLANTED = {"caltech40": (4, 3), "imagewoof": (8, 1), "cifar100": (3, 8)}
-UNTOUCHED = ("mnist", "fashion")
+UNTOUCHED = ("cifair", "mnist", "fashion")
 TOOLS = ("typica", "Datalab", "cleanvision")
 CLASS_KINDS = ("mixed_class", "incoherent_class", "overlapping_classes")
 IMAGE_ROWS = ("duplicate", "leak", "wrong_label", "wrong_label, in bursts of 3 to 5", "off_topic")
@@ -55,6 +56,13 @@ def load(name, options):
         return [item if row % 6 else replace(item, split="val") for row, item in items]
     if name == "imagewoof":
         return [item for s in ("train", "val") for item in from_folder(data / name / s, s)]
+    if name == "cifair":
+        splits = {split: np.load(data / name / f"{split}.npz") for split in ("train", "test")}
+        return [
+            replace(item, split=split)
+            for split, arrays in splits.items()
+            for item in from_arrays(arrays["images"], arrays["labels"], split, arrays["names"])
+        ]
     if name == "fashion":
         files = {"train-images-idx3-ubyte.gz": 16, "train-labels-idx1-ubyte.gz": 8}
         images, labels = (
@@ -170,7 +178,7 @@ def score_images(tally, items, answers, alarms):
     """Count the planted problems that were found, and the false alarms in the row `alarms`."""
     origins = {item.key: item.origin for item in items}
     for tool, answer in answers.items():
-        pairs = {pair for group in answer.groups for pair in combinations(sorted(group), 2)}
+        pairs = _pairs(answer)
         matched = {key for pair in pairs if origins[pair[0]] == origins[pair[1]] for key in pair}
         joined = {key for pair in pairs if origins[pair[0]] != origins[pair[1]] for key in pair}
         for item in items:
@@ -189,6 +197,26 @@ def score_images(tally, items, answers, alarms):
                     False,
                     item.key,
                 )
+
+
+def score_known_pairs(tally, items, answers, table):
+    """Count the copies that people listed, and the links across splits that they did not."""
+    keys = {item.origin: item.key for item in items}
+    known = [
+        (keys[f"test-{row.test}.png"], keys[f"train-{row.train}.png"]) for row in table.itertuples()
+    ]
+    listed = {key for pair in known for key in pair}
+    for tool, answer in answers.items():
+        pairs = _pairs(answer)
+        for pair in known:
+            tally.add("Real copies", tool, pair in pairs, True, pair)
+        linked = {key for pair in pairs for key in pair if pair[0][:4] != pair[1][:4]}
+        for key in sorted(set(keys.values()) - listed):
+            tally.add("Other images linked to the other split", tool, key in linked, False, key)
+
+
+def _pairs(answer):
+    return {pair for group in answer.groups for pair in combinations(sorted(group), 2)}
 
 
 def score_classes(tally, items, answer, truth, alarms):
@@ -210,14 +238,15 @@ def measure(name, options):
     items, tally, folder = load(name, options), Tally(), options.work / name
     answers = ask_all(items, folder)
     score_images(tally, items, answers, "Untouched collection")
+    if name == "cifair":
+        score_known_pairs(tally, items, answers, pd.read_csv(options.data / name / "pairs.csv"))
     score_classes(tally, items, answers["typica"], set(), "Untouched collection: class findings")
     if name in PLANTED:
         strangers, rng = strangers_to(name, options.data), np.random.default_rng(options.seed)
-        spoilt = spoil_images(items, strangers, rng)
+        # typica's limits were chosen on the other half of the classes.
+        candidates = sorted({item.label for item in items})[1::2]
+        spoilt = spoil_images(items, strangers, candidates, rng)
         score_images(tally, spoilt, ask_all(spoilt, folder), "Among planted images, untouched")
-        classes = sorted({item.label for item in items})
-        # The limits for classes were chosen on the other half of these.
-        candidates = classes if name == "cifar100" else classes[1::2]
         trials, count = PLANTED[name]
         for _ in range(trials):
             spoilt, truth = spoil_classes(items, strangers, candidates, count, rng)
@@ -227,6 +256,10 @@ def measure(name, options):
     rows = dict.fromkeys([*IMAGE_ROWS, *CLASS_KINDS, *(row for row, _ in tally.cases)])
     cells = ([row, *(tally.cell(row, tool) for tool in TOOLS)] for row in rows)
     print_table([name, *TOOLS], (line for line in cells if line[1] != "-"))
+    for tool, answer in answers.items():
+        kinds = Counter(kind for each in answer.kinds.values() for kind in each).most_common()
+        print(f"Untouched, {tool}: {', '.join(f'{k} {n}' for k, n in kinds) or 'nothing'}.")
+    print(flush=True)
 
 
 def main():

@@ -51,10 +51,11 @@ def from_folder(folder, split="train"):
     ]
 
 
-def from_arrays(images, labels, stem="row"):
+def from_arrays(images, labels, stem="row", rows=None):
+    rows = range(len(images)) if rows is None else rows
     return [
         Item("train", str(label), name, encode(Image.fromarray(image), ".png"), name)
-        for row, (image, label) in enumerate(zip(images, labels, strict=True))
+        for row, image, label in zip(rows, images, labels, strict=True)
         for name in [f"{stem}-{row}.png"]
     ]
 
@@ -71,11 +72,11 @@ def shuffled(items, rng):
     return [items[index] for index in rng.permutation(len(items))]
 
 
-def spoil_images(items, strangers, rng):
-    """Plant every problem of single images, in numbers that suit some 500 to 3,000 of them."""
-    train = shuffled([item for item in items if item.split == "train"], rng)
-    classes, made = sorted({item.label for item in train}), []
-    scale = 1 if len(train) < 1000 else 2
+def spoil_images(items, strangers, candidates, rng):
+    """Plant every problem of single images, in some 200 training images of `candidates`."""
+    chosen = [item for item in items if item.split == "train" and item.label in candidates]
+    train, classes, made = shuffled(chosen, rng), sorted({item.label for item in items}), []
+    scale = 1 if len(items) < 1000 else 2
 
     def take(count):
         return [train.pop() for _ in range(count)]
@@ -97,7 +98,8 @@ def spoil_images(items, strangers, rng):
         for split, planted in [("train", "duplicate")] * 5 + [("val", "leak")] * 3:
             (item,) = take(1)
             made += [item, item.showing(copy(item.image, rng), sort, split=split, planted=planted)]
-    return [*train, *made, *(item for item in items if item.split != "train")]
+    taken = set(chosen) - set(train)
+    return [*(item for item in items if item not in taken), *made]
 
 
 def spoil_classes(items, strangers, candidates, count, rng):
