@@ -6,7 +6,6 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 from copies import SORTS
 from defects import DEFECTS
 from PIL import Image
