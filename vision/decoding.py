@@ -164,8 +164,8 @@ def _decode_file(data: bytes, at_least: int | None) -> Decoded:
     heif = data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS and b"avif" not in data[12:40]
     image = Image.open(io.BytesIO(data), formats=_heif_format() if heif else _FORMATS)
     _require_size(*image.size)
-    if (pixels := _deep_colour(image, data)) is not None:
-        return _finished(*_from_array(pixels), _transposition(image))
+    if deep := _deep_colour(image, data):
+        return deep
     size = image.size if image.format in ("JPEG", "MPO") else None
     if at_least:
         image.draft(None, (at_least, at_least))
@@ -215,19 +215,22 @@ def _from_array(pixels: np.ndarray) -> tuple[Image.Image, bool]:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels), adapted
 
 
-def _deep_colour(image: ImageFile.ImageFile, data: bytes) -> np.ndarray | None:
-    """The pixels of a 16-bit PNG or PPM of several channels, of which Pillow keeps eight bits."""
+def _deep_colour(image: ImageFile.ImageFile, data: bytes) -> Decoded | None:
+    """Decode a 16-bit PNG or PPM of several channels, of which Pillow keeps only eight bits."""
     if image.format not in ("PNG", "PPM") or image.mode not in ("RGB", "RGBA") or not image.tile:
         return None
     codec, _, offset, arguments = image.tile[0]
     if image.format == "PNG" and str(arguments).endswith(";16B"):
         import imagecodecs
 
-        return imagecodecs.png_decode(_without_metadata(data))
+        pixels = imagecodecs.png_decode(_without_metadata(data))
+        # Pillow's own way to a PNG's orientation would decode the image a second time.
+        return _finished(*_from_array(pixels), _transposition(image) if b"eXIf" in data else None)
     # A PPM with any other greatest value states its true range.
     if codec == "ppm" and arguments == ("RGB", 65535):
-        shape = image.height, image.width, 3
-        return np.frombuffer(data, ">u2", 3 * image.height * image.width, offset).reshape(shape)
+        values = np.frombuffer(data, ">u2", 3 * image.height * image.width, offset)
+        pixels, adapted = to_8_bits(values.reshape(image.height, image.width, 3))
+        return _finished(Image.fromarray(pixels), adapted)
     return None
 
 
@@ -260,7 +263,7 @@ def _deep_tiff(data: bytes) -> Decoded | None:
     if tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples and image.mode == "RGBA":
         image = Image.frombytes("RGBa", image.size, image.tobytes()).convert("RGBA")
     transposition = _TRANSPOSITIONS.get(page.tags.valueof(ExifTags.Base.Orientation, 1))
-    misread = inverted or page.dtype == np.int8  # Pillow shows these wrongly.
+    misread = inverted or len(planes) > 1 or page.dtype == np.int8  # Pillow shows these wrongly.
     return _finished(image, adapted or misread, transposition)
 
 

@@ -111,6 +111,9 @@ def flatten(image: Image.Image) -> tuple[Image.Image, bool]:
 
 def _ground(image: Image.Image) -> int:
     """The grey level against which an RGBA image keeps its outlines."""
+    if (step := math.ceil(max(image.size) / 1024)) > 1:  # Copies of a huge image would not fit.
+        width, height = (math.ceil(side / step) for side in image.size)
+        image = image.resize((width, height), Image.Resampling.NEAREST)
     small = np.asarray(image.convert("LA").reduce(math.ceil(max(image.size) / 256)), np.float32)
     grey, alpha = small[..., 0], small[..., 1] / 255
     if not alpha.any() or (alpha < 0.5).mean() < 0.01:

@@ -237,8 +237,8 @@ def _unused_thumbnails(
     if not store.identity.family.reads_images:
         return {}
     shown = pd.Index(np.unique(np.concatenate([commit.keys() for commit in commits])))
-    unused = {
-        pack: np.flatnonzero(digests.any(axis=1) & (shown.get_indexer(digest_keys(digests)) < 0))
-        for pack, digests in store.packs.digests(sorted(packs.intersection(store.packs.names())))
-    }
+    unused = {}
+    for pack, digests in store.packs.digests(sorted(packs.intersection(store.packs.names()))):
+        absent = shown.get_indexer(pd.Index(digest_keys(digests))) < 0
+        unused[pack] = np.flatnonzero(absent & digests.any(axis=1))
     return {pack: rows for pack, rows in unused.items() if len(rows)}

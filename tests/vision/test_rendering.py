@@ -101,6 +101,7 @@ def test_floats_of_any_range_equal_their_twin(low, high, dtype, twin):
 def test_the_layouts_of_a_deep_tiff():
     deep = deepened(COLOUR, 12)
     assert error(tiff(np.moveaxis(deep, 2, 0), planarconfig="separate"), COLOUR).max() == 0
+    assert decode_fully(tiff(np.stack([deepened(GREY, 16)] * 3), planarconfig="separate")).adapted
     bands = np.dstack([deep, deep])
     assert error(tiff(bands, photometric="minisblack", planarconfig="contig"), COLOUR).max() == 0
     assert error(tiff(4095 - deepened(GREY, 12), photometric="miniswhite"), GREY).max() == 0
@@ -166,7 +167,7 @@ def test_shapes_stand_out_from_their_ground(image, ground, form):
         "palette": lambda: saved(image.quantize(), "PNG"),
         "GIF": lambda: saved(image, "GIF"),
         "array": lambda: np.asarray(image),
-        "large": lambda: np.asarray(image).repeat(10, 0).repeat(10, 1),
+        "large": lambda: np.asarray(image).repeat(13, 0).repeat(13, 1),
     }[form]()
     decoded = decode_fully(content)
     assert (decoded.image.getpixel((0, 0)), decoded.adapted) == ((ground,) * 3, ground != 255)
