@@ -4,6 +4,7 @@ Each takes the commit being built, whose splits have their scores. It is safe to
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -26,8 +27,8 @@ from ..storage.store.schema import TEXT
 
 def profile_classes(classes: range, commit: Commit) -> list[Profile]:
     """Return the profile of each of some classes."""
-    samples = _samples(classes, commit, "predicted_index")
-    return [profile_class(units, predicted, label) for label, units, predicted in samples]
+    samples = _samples(classes, commit, "predicted_index", "outlier")
+    return [profile_class(*sample) for sample in samples]
 
 
 def find_mixed_classes(
@@ -41,10 +42,8 @@ def find_mixed_classes(
     return found
 
 
-def _samples(
-    classes: range, commit: Commit, column: str
-) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Each class, with the unit features and one other column of its sample.
+def _samples(classes: range, commit: Commit, *columns: str) -> Iterator[tuple[Any, ...]]:
+    """Each class, with the unit features and some other columns of its sample.
 
     A sample has one image of each group of copies, and none with a defect.
     """
@@ -62,8 +61,9 @@ def _samples(
         samples.append(rows[sample_rows(groups[rows], CLASS_SAMPLE)])
     rows, cuts = np.concatenate(samples), np.cumsum([len(rows) for rows in samples[:-1]], dtype=int)
     features = np.split(train.read("features", span.start + rows), cuts)
-    values, scaling = np.split(train.read(column, span)[rows], cuts), read_scaling(commit.model)
-    return zip(classes, (unit(scaling(each)) for each in features), values, strict=True)
+    values = [np.split(train.read(column, span)[rows], cuts) for column in columns]
+    scaling = read_scaling(commit.model)
+    return zip(classes, (unit(scaling(each)) for each in features), *values, strict=True)
 
 
 def _members(part: SmallerPart, label: int, commit: Commit) -> Iterator[np.ndarray]:

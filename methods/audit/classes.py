@@ -24,6 +24,7 @@ LEAST_COHERENCE, AMPLE_COHERENCE, RECOGNISED = 0.1, 0.25, 0.6
 
 INCOHERENT = 0.2  # of the usual coherence
 LONELY = 0.85  # of the usual closeness, which a class of a few distinct styles still reaches
+OFF_TOPIC = 0.5  # a class with this share of off-topic images is incoherent in any case
 
 SAME_DIRECTION = 0.94  # the least likeness of two classes that overlap
 CONFUSED = 0.25  # and the least share of their images that are taken for each other
@@ -49,6 +50,8 @@ class Profile(NamedTuple):
         The mean cosine between two of its images.
     near_cosine : float
         The mean cosine that an image reaches with the nearest tenth of the others.
+    off_topic : float
+        The share of them that belong to no class.
     predicted : dict of int to int
         How many of them were taken for the class itself, and for each of its `RIVALS`.
     """
@@ -57,20 +60,25 @@ class Profile(NamedTuple):
     mean: np.ndarray
     cosine: float
     near_cosine: float
+    off_topic: float
     predicted: dict[int, int]
 
 
-def profile_class(units: np.ndarray, predicted: np.ndarray, label: int) -> Profile:
+def profile_class(
+    label: int, units: np.ndarray, predicted: np.ndarray, outlier: np.ndarray
+) -> Profile:
     """Sum up the sample of a class.
 
     Parameters
     ----------
+    label : int
+        The class.
     units : array of shape (n, feature)
         Its features at unit length. There may be no rows.
     predicted : int array of shape (n,)
         The classes that they were taken for.
-    label : int
-        The class.
+    outlier : bool array of shape (n,)
+        Which of them are off topic.
 
     Returns
     -------
@@ -82,9 +90,9 @@ def profile_class(units: np.ndarray, predicted: np.ndarray, label: int) -> Profi
     taken[label] = count - int(votes.sum())
     mean = units.sum(axis=0) / max(count, 1)
     if count < 2:
-        return Profile(count, mean, 0.0, 0.0, taken)
+        return Profile(count, mean, 0.0, 0.0, 0.0, taken)
     near = np.sort(cosines, axis=1)[:, -1 - max(round(count / 10), 1)]
-    return Profile(count, mean, _mean_product(cosines), float(near.mean()), taken)
+    return Profile(count, mean, _mean_product(cosines), float(near.mean()), outlier.mean(), taken)
 
 
 @dataclass(frozen=True)
@@ -166,17 +174,20 @@ def incoherent_classes(profiles: Sequence[Profile], backdrop: Backdrop) -> dict[
     Returns
     -------
     dict of int to float
-        The classes, each with the share of the usual coherence that it lacks.
+        The classes, each with the share of the usual coherence that it lacks, or else with the
+        share of its images that are off topic.
     """
-    if not backdrop.telling:
-        return {}
-    shares = {
-        label: backdrop.coherence(profile.cosine) / backdrop.usual
-        for label, profile in enumerate(profiles)
-        if profile.images >= LEAST_IMAGES
-        and backdrop.coherence(profile.near_cosine) < LONELY * backdrop.usual_near
-    }
-    return {label: min(1 - share, 1) for label, share in shares.items() if share < INCOHERENT}
+    found = {}
+    for label, profile in enumerate(profiles):
+        if profile.images < LEAST_IMAGES or not backdrop.telling:
+            continue
+        share = backdrop.coherence(profile.cosine) / backdrop.usual
+        lonely = backdrop.coherence(profile.near_cosine) < LONELY * backdrop.usual_near
+        if share < INCOHERENT and lonely:
+            found[label] = min(1 - share, 1)
+        elif profile.off_topic >= OFF_TOPIC:
+            found[label] = profile.off_topic
+    return found
 
 
 def overlapping_classes(

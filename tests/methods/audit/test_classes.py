@@ -32,7 +32,7 @@ class World:
         return np.vstack([self.thing(1) for _ in range(count)])
 
 
-def judge(classes, doubted=False):
+def judge(classes, doubted=False, off_topic=()):
     """Even rows are taken for the class of the nearest mean of odd rows, and the reverse."""
     profiles = []
     for label, units in enumerate(classes):
@@ -40,7 +40,9 @@ def judge(classes, doubted=False):
         for half in (0, 1):
             means = unit(np.array([each[1 - half :: 2].sum(axis=0) for each in classes]))
             predicted[half::2] = (units[half::2] @ means.T).argmax(axis=1)
-        profiles.append(profile_class(units, predicted, label))
+        profiles.append(
+            profile_class(label, units, predicted, np.full(len(units), label in off_topic))
+        )
     backdrop = survey(profiles)
     parts = [smaller_part(units, np.full(len(units), doubted), backdrop) for units in classes]
     mixed = {label: part for label, part in enumerate(parts) if part}
@@ -103,6 +105,11 @@ def test_a_class_that_is_only_stretched_is_one_thing():
     assert judge([unit(world.thing(120) + along), world.thing(30), world.thing(30)])[2] == {}
 
 
+def test_a_class_whose_images_are_off_topic_is_junk():
+    world = World()
+    assert judge([world.thing(20) for _ in range(3)], off_topic=[1])[0] == {1: 1}
+
+
 def test_a_class_of_a_few_styles_is_not_junk():
     world = World(spread=0.7)
     styles = np.vstack([world.thing(15) for _ in range(7)])
@@ -119,6 +126,5 @@ def test_features_that_tell_nothing_raise_no_finding(features):
 def test_a_profiles_cosine_is_the_mean_over_all_pairs(seed, count):
     units = World(seed).thing(count)
     pairs = [units[i] @ units[j] for i in range(count) for j in range(i)]
-    assert profile_class(units, np.zeros(count, int), 0).cosine == pytest.approx(
-        np.mean(pairs), abs=1e-5
-    )
+    profile = profile_class(0, units, np.zeros(count, int), np.zeros(count, bool))
+    assert profile.cosine == pytest.approx(np.mean(pairs), abs=1e-5)
