@@ -29,7 +29,10 @@ def load(options, name):
     api.run(source if arrays else options.data / name, store, model=options.model, split="train")
     stored = api.open_dataset(store)
     if not arrays:
-        return {"features": stored.features.values, "labels": np.array(stored.label.values.tolist())}
+        return {
+            "features": stored.features.values,
+            "labels": np.array(stored.label.values.tolist()),
+        }
     rows = {path: row for row, path in enumerate(stored.path.values.tolist())}
     names = arrays.get("names", np.arange(len(rows))).astype(str)
     return arrays | {"features": stored.features.values[[rows[name] for name in names]]}

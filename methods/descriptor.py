@@ -16,7 +16,7 @@ from .audit.copies import group_by_features
 from .keys import feature_keys
 from .typicality.evidence import Classifiers, Images
 from .typicality.groups import Groups, look_past_copies
-from .typicality.head import Head, Statistics, class_statistics
+from .typicality.head import Head, class_statistics
 from .typicality.model import (
     Columns,
     Model,
@@ -149,7 +149,7 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         closest = nearest.search(features, *searched, own_rows=own)
         if groups is None:
             groups = group_by_features(features, keys, labels, closest, scaling)
-        grouped = train.groups(np.unique(groups, return_inverse=True)[1])
+        grouped = Groups.of(np.unique(groups, return_inverse=True)[1], keys, labels)
         leaders = grouped.leaders
         neighbours = look_past_copies(
             closest, leaders, leaders, features.__getitem__, lambda: searched
@@ -158,11 +158,8 @@ class PrototypeDescriptor(ClassifierMixin, TransformerMixin, BaseEstimator):
         def images(classifiers: Classifiers) -> Images:
             return Images.training(features, labels, neighbours, classifiers.groups, slice(None))
 
-        def sum_classes(groups: Groups, basis: np.ndarray | None) -> list[Statistics]:
-            return [class_statistics(scaled, groups.counted, groups.folds, basis)]
-
         passes = Passes(
-            sum_classes,
+            lambda basis: [class_statistics(scaled, grouped.counted, grouped.folds, basis)],
             lambda classifiers, weights: screen(classifiers, weights, images(classifiers)),
             neighbours.__getitem__,
         )

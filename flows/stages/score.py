@@ -104,38 +104,25 @@ def _search_parts(commit: Commit) -> list[Part]:
 def _learn_scorer(commit: Commit, train: TrainingSet, sample: np.ndarray) -> Head:
     """Write the scorer, and return its head in the features' own units."""
     split, model = commit.splits[TRAIN], commit.model
-    groups, pieces = train.groups(split.read("group_key")), parts(split, PART_ROWS)
-    stored_groups, stored_head = None, None
+    groups = Groups.of(split.read("group_key"), train.keys, train.labels)
+    models.write_groups(model, groups)
+    if np.any(groups.leaders != np.arange(split.rows)):
+        list(fan_out("Other groups", tasks.find_other_groups, _search_parts(commit), commit))
+    pieces = parts(split, PART_ROWS)
 
-    # Tasks read these from the store. They change, and are written again, only after a doubt.
-    def share_groups(groups: Groups) -> None:
-        nonlocal stored_groups
-        if groups is not stored_groups:
-            models.write_groups(model, stored_groups := groups)
-
-    def share(classifiers: Classifiers) -> None:
-        nonlocal stored_head
-        share_groups(classifiers.groups)
-        if classifiers.head is not stored_head:
-            models.write_heads(model, classifiers)
-            stored_head = classifiers.head
-
-    def sum_classes(groups: Groups, basis: np.ndarray | None) -> Iterator[Statistics]:
-        share_groups(groups)
-        if basis is not None and not model.has("basis"):
+    def sum_classes(basis: np.ndarray | None) -> Iterator[Statistics]:
+        if basis is not None:
             model.put("basis", basis, ["feature", "direction"])
         return fan_out("Class statistics", tasks.sum_classes, pieces, commit, train.projected)
 
     def screen(classifiers: Classifiers, weights: np.ndarray) -> np.ndarray:
-        share(classifiers)
+        models.write_heads(model, classifiers)
         return np.concatenate([*fan_out("Labels", tasks.screen_labels, pieces, commit, weights)])
 
-    share_groups(groups)
-    if np.any(groups.leaders != np.arange(split.rows)):
-        list(fan_out("Other groups", tasks.find_other_groups, _search_parts(commit), commit))
     passes = Passes(sum_classes, screen, partial(models.read_neighbours, split))
     scorer, head = learn_scorer(train, groups, models.read_scaling(model), sample, passes)
-    share(scorer.classifiers)
+    if train.classes == 1:  # There was nothing to screen.
+        models.write_heads(model, scorer.classifiers)
     models.write_scorer(model, scorer, head)
     return head
 

@@ -29,12 +29,12 @@ class Groups(NamedTuple):
     leaders
         The leader of the row's group.
     counted
-        The class that the row adds to in the heads' statistics, or -1 if it is left out.
+        The class that the row adds to in the heads' statistics, or -1 if it adds to none.
     votes
         The class that its group votes for. It is -1 if the group has no label or several, or if
         its label is doubted.
     folds
-        The fold of its group, or -1 if the heads have seen no member of it.
+        The fold of its group, or -1 if no member has a label.
     removable
         1 if leaving the row out of the heads leaves out its whole group, and otherwise 0.
     """
@@ -46,9 +46,7 @@ class Groups(NamedTuple):
     removable: np.ndarray
 
     @classmethod
-    def of(
-        cls, group_keys: np.ndarray, keys: np.ndarray, labels: np.ndarray, doubted: np.ndarray
-    ) -> "Groups":
+    def of(cls, group_keys: np.ndarray, keys: np.ndarray, labels: np.ndarray) -> "Groups":
         """Choose the rows that stand for each group.
 
         Parameters
@@ -59,10 +57,6 @@ class Groups(NamedTuple):
             The keys of the rows' content. The lowest decides among equal candidates.
         labels : int array of shape (n,)
             Each row's class, or -1 if it has none.
-        doubted : bool array of shape (n,)
-            Rows whose labels are to be left out. Only a row that would be `counted` matters. A
-            class that would lose half of its rows keeps them all, since the fault then lies with
-            the class and not with single labels.
 
         Returns
         -------
@@ -73,11 +67,8 @@ class Groups(NamedTuple):
         order = order[np.argsort(labels[order], kind="stable")]
         delegates = _first_alike(leaders * (labels.max() + 2) + labels, order)
         chosen = (delegates == np.arange(len(keys))) & (labels >= 0)
-        labels_of_group = _count(leaders, chosen)
-        dropped = chosen & doubted
-        chosen &= ~dropped | (2 * _count(labels + 1, dropped) >= _count(labels + 1, chosen))
         seen = _count(leaders, chosen)
-        votes = np.where((labels_of_group == 1) & (seen == 1), labels[leaders], -1)
+        votes = np.where(seen == 1, labels[leaders], -1)
         folds = np.where(seen > 0, fold_of(keys[leaders]), -1)
         removable = chosen[delegates] & (keys[delegates] == keys) & (seen == 1)
         removable &= _count(labels + 1, chosen) > 1
@@ -89,6 +80,16 @@ class Groups(NamedTuple):
         """Take each training row as a group by itself, with no fold."""
         rows = len(labels)
         return cls(np.arange(rows), labels, labels, np.full(rows, -1), np.zeros(rows, int))
+
+    def doubting(self, doubted: np.ndarray) -> "Groups":
+        """Take the vote from each group whose leader is `doubted`, a bool array (training rows,).
+
+        A class that would lose half of its votes keeps them all, since the fault then lies with
+        the class and not with single labels.
+        """
+        classes, voting = self.votes + 1, self.leaders == np.arange(len(doubted))
+        few = 2 * _count(classes, voting & doubted) < _count(classes, voting)
+        return self._replace(votes=np.where(doubted[self.leaders] & few, np.int32(-1), self.votes))
 
     def leaders_by_likeness(self, neighbours: Neighbours, width: int) -> np.ndarray:
         """Return the leader for each new image that a training row is all but equal to, else -1."""

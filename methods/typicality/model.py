@@ -71,11 +71,6 @@ class TrainingSet:
         """Whether a head has to be fitted in a subspace, because the features are so wide."""
         return self.fits_head and self.width > MAX_DIRECTIONS
 
-    def groups(self, group_keys: np.ndarray, doubted: np.ndarray | None = None) -> Groups:
-        """Choose the rows that stand for each group, as `Groups.of` does."""
-        doubted = np.zeros(len(self.keys), bool) if doubted is None else doubted
-        return Groups.of(group_keys, self.keys, self.labels, doubted)
-
     def draw_sample(self, *, columns: bool = True) -> tuple[Scaling, np.ndarray]:
         """Read one sample for the scaling, the basis and the index, as scattered rows are slow.
 
@@ -117,15 +112,16 @@ class Passes(NamedTuple):
     Attributes
     ----------
     sum_classes : callable
-        Takes `Groups` and a basis or None, and returns the `class_statistics` of each part of the
-        scaled rows. It is called only if a head is fitted.
+        Takes a basis or None, and returns the `class_statistics` of each part of the scaled
+        rows. It is called only if a head is fitted.
     screen : callable
-        Takes classifiers and weights, and returns what `scores.screen` finds for all the rows.
+        Takes classifiers and weights, and returns what `scores.screen` finds for all the rows. It
+        is called only if there are several classes.
     read_neighbours : callable
         Returns the neighbours of the rows at some indices.
     """
 
-    sum_classes: Callable[[Groups, np.ndarray | None], Iterable[Statistics]]
+    sum_classes: Callable[[np.ndarray | None], Iterable[Statistics]]
     screen: Callable[[Classifiers, np.ndarray], np.ndarray]
     read_neighbours: Callable[[np.ndarray], Neighbours]
 
@@ -133,16 +129,12 @@ class Passes(NamedTuple):
 def learn_scorer(
     train: TrainingSet, groups: Groups, scaling: Scaling, sample: np.ndarray, passes: Passes
 ) -> tuple[Scorer, Head]:
-    """Fit the heads, find the labels that they doubt, and fit them again without those.
-
-    A pretrained head is taken as it is, and a lone class gets a uniform one. Doubted labels then
-    only lose their votes.
+    """Choose the heads, take the vote from the labels that they doubt, and weigh the evidence.
 
     Parameters
     ----------
     train : TrainingSet
     groups : Groups
-        What `train.groups` returned.
     scaling, sample
         What `train.draw_sample` returned.
     passes : Passes
@@ -153,29 +145,30 @@ def learn_scorer(
     head : Head
         The head in the features' own units, for the prototypes.
     """
-    # To a lone class, no feature matters more than another.
-    uniform = Head(np.full((1, train.width), 1 / train.width, np.float32), np.zeros(1, np.float32))
-    given = train.pretrained or uniform
-    basis = principal_basis(sample[:BASIS_SAMPLE]) if train.projected else None
+    classifiers, head = _choose_classifiers(train, groups, scaling, sample, passes)
     rows = train.scorer_rows(groups)
-    sampled = train.read_features(rows), train.labels[rows], passes.read_neighbours(rows)
-
-    def fit(groups: Groups) -> Classifiers:
-        if not train.fits_head:
-            return Classifiers(given.scaled(scaling), None, groups, scaling)
-        statistics = passes.sum_classes(groups, basis)
-        head, direction_head, leave_one_out = fit_heads(statistics, train.classes, basis)
-        return Classifiers(head, direction_head, groups, scaling, leave_one_out)
-
-    classifiers = fit(groups)
+    features, neighbours = train.read_features(rows), passes.read_neighbours(rows)
+    images = Images.training(features, train.labels[rows], neighbours, groups, rows)
     if train.classes > 1:
-        # The folds are several times cheaper than leaving one out, and do for a first look.
+        # The folds are much cheaper than leaving one out, and do for a first look.
         first = replace(classifiers, leave_one_out=None)
-        weights = fit_screening(first, Images.training(*sampled, groups, rows))
-        if (doubted := passes.screen(first, weights)).any():
-            classifiers = fit(train.groups(groups.leaders, doubted))
-    scorer = fit_scorer(classifiers, Images.training(*sampled, classifiers.groups, rows))
-    return scorer, classifiers.head.unscaled(scaling) if train.fits_head else given
+        doubted = passes.screen(first, fit_screening(first, images))
+        classifiers = replace(classifiers, groups=groups.doubting(doubted))
+    return fit_scorer(classifiers, images), head
+
+
+def _choose_classifiers(
+    train: TrainingSet, groups: Groups, scaling: Scaling, sample: np.ndarray, passes: Passes
+) -> tuple[Classifiers, Head]:
+    """The pretrained head if there is one, a uniform one for a lone class, or else a fitted one."""
+    if not train.fits_head:
+        # To a lone class, no feature matters more than another.
+        uniform = np.full((1, train.width), 1 / train.width, np.float32)
+        head = train.pretrained or Head(uniform, np.zeros(1, np.float32))
+        return Classifiers(head.scaled(scaling), None, groups, scaling), head
+    basis = principal_basis(sample[:BASIS_SAMPLE]) if train.projected else None
+    head, directions, leave_one_out = fit_heads(passes.sum_classes(basis), train.classes, basis)
+    return Classifiers(head, directions, groups, scaling, leave_one_out), head.unscaled(scaling)
 
 
 def assessment_columns(assessment: Assessment, names: np.ndarray) -> Columns:

@@ -18,7 +18,6 @@ from ..vectors import batches
 from .evidence import Classifiers, Evidence, Images, gather_evidence
 
 REVIEW_ODDS = 5  # the least odds of a rival against the label that call for a review
-SCREENING = 0.6  # of those odds, at which a label is left out of the second fit
 LONE_RIVAL = 2  # suspicion counts all rivals together once they are this many times the best
 SIGNAL_WEIGHTS = {"margin": 1, "direction": 0.6, "density": 0.2, "logit": 2}  # "length" is fitted
 SIGNAL_CAP = 3  # in standard deviations, so that no freak value makes an image typical
@@ -140,7 +139,7 @@ def fit_screening(classifiers: Classifiers, sample: Images) -> np.ndarray:
 
 
 def screen(classifiers: Classifiers, weights: np.ndarray, images: Images) -> np.ndarray:
-    """Take a first look at training rows, for the labels that the final heads should not learn.
+    """Take a first look at training rows, for the labels that should have no vote.
 
     Parameters
     ----------
@@ -159,7 +158,7 @@ def screen(classifiers: Classifiers, weights: np.ndarray, images: Images) -> np.
         _, evidence = _gather(classifiers, images)
         scores = _combine(weights, evidence)
         lead = scores[np.arange(len(scores)), images.labels] - scores.max(axis=1)
-        return evidence.checkable & (lead < -np.log(SCREENING * _review_odds(scores.shape[1])))
+        return evidence.checkable & _refuted(lead, scores.shape[1])
 
     return np.concatenate([doubted(batch) for batch in _batches(classifiers, images)])
 
@@ -200,9 +199,9 @@ def _combine(weights: np.ndarray, evidence: Evidence) -> np.ndarray:
     return scores
 
 
-def _review_odds(classes: int) -> float:
+def _refuted(lead: np.ndarray, classes: int) -> np.ndarray:
     # The more rivals there are, the more often one wins by luck.
-    return max(REVIEW_ODDS, classes / 2)
+    return lead < -np.log(max(REVIEW_ODDS, classes / 2))
 
 
 def _assess(scorer: Scorer, images: Images) -> Assessment:
@@ -226,7 +225,7 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
         predicted=evidence.predicted,
         suggested=np.where(checkable & (lead < 0), scores.argmax(axis=1), own),
         suspicion=np.where(checkable, odds_score(against), 0),
-        review=checkable & (lead < -np.log(_review_odds(scores.shape[1]))) & ~outlier,
+        review=checkable & _refuted(lead, scores.shape[1]) & ~outlier,
         raw_typicality=_blend(signals, scorer.blend),
         off_topic=off_topic,
         outlier=outlier,

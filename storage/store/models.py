@@ -140,7 +140,7 @@ def read_prototypes(model: Group) -> Prototypes:
 
 
 def write_groups(model: Group, groups: Groups) -> None:
-    """Store how each training row counts."""
+    """Store how each training row counts, in place of what was stored before."""
     model.put("groups", np.column_stack(groups), ["image", "role"])
 
 
@@ -150,7 +150,7 @@ def read_groups(model: Group, rows: Rows = ALL) -> Groups:
 
 
 def write_heads(model: Group, classifiers: Classifiers) -> None:
-    """Store the heads of some classifiers, in place of any that are there."""
+    """Store the heads of some classifiers."""
     _write_head(model, classifiers.head, _head_prefix(classifiers.scaling))
     if classifiers.direction_head:
         _write_head(model, classifiers.direction_head, _DIRECTION_PREFIX)
@@ -191,7 +191,8 @@ def _read_leave_one_out(model: Group) -> LeaveOneOut:
 
 
 def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
-    """Store what `write_groups` and `write_heads` leave of a scorer, and its unscaled `head`."""
+    """Store what `write_heads` leaves of a scorer, and its `head` in the features' own units."""
+    write_groups(model, scorer.classifiers.groups)
     if _head_prefix(scorer.classifiers.scaling):
         _write_head(model, head)
     if leave_one_out := scorer.classifiers.leave_one_out:

@@ -28,7 +28,7 @@ def columns(rows):
 @given(ROWS)
 def test_a_group_has_one_fold_one_vote_and_one_row_for_each_label(rows):
     group, keys, labels, doubted = columns(rows)
-    found = Groups.of(group, keys, labels, doubted)
+    found = Groups.of(group, keys, labels).doubting(doubted)
     assert set(found.counted) - {-1} == set(labels) - {-1}
     for members in (group == number for number in set(group)):
         (leader,), (fold,), (vote,) = (
@@ -48,17 +48,17 @@ def test_a_group_has_one_fold_one_vote_and_one_row_for_each_label(rows):
 def test_the_order_of_the_rows_changes_no_role(rows, random):
     def roles(rows):
         group, keys, labels, doubted = columns(rows)
-        found = Groups.of(group, keys, labels, doubted)
+        found = Groups.of(group, keys, labels).doubting(doubted)
         fields = keys, labels, keys[found.leaders], *found[1:]
         return sorted(zip(*(field.tolist() for field in fields), strict=True))
 
     assert roles(rows) == roles(random.sample(rows, len(rows)))
 
 
-def test_a_class_keeps_its_labels_if_half_are_doubted():
+def test_a_class_keeps_its_votes_if_half_are_doubted():
     labels, doubted = np.repeat([0, 1], 4), np.array([1, 0, 0, 0, 1, 1, 0, 0], bool)
-    found = Groups.of(np.arange(8), random_keys(8), labels, doubted)
-    assert found.counted.tolist() == found.votes.tolist() == [-1, 0, 0, 0, 1, 1, 1, 1]
+    found = Groups.of(np.arange(8), random_keys(8), labels).doubting(doubted)
+    assert found.votes.tolist() == [-1, 0, 0, 0, 1, 1, 1, 1]
 
 
 def test_each_other_group_counts_once_among_the_neighbours():

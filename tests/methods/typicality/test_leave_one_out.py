@@ -47,9 +47,9 @@ def test_scores_hardly_depend_on_the_folds():
         PrototypeDescriptor().fit(features, labels, random_keys(300, seed)).scores_
         for seed in (0, 1)
     )
-    # Only the choice of the doubted labels, which the heads leave out, goes by the folds.
+    # Only the choice of the doubted labels, which lose their votes, goes by the folds.
     for column in "typicality", "suspicion":
-        assert (first[column] - second[column]).abs().mean() < 0.05
+        assert (first[column] - second[column]).abs().mean() < 0.02
 
 
 @pytest.mark.parametrize("copies", [1, 4])
