@@ -27,8 +27,7 @@ Gate = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _TASK_FEATURES = 1 << 25  # the numbers that one task holds
 _TASK_ROWS = 1 << 16
-_SAME, _FARTHEST = 0.0005, 0.05  # by features alone: distances that always, and never, mean a copy
-_LEAST_WIDTH = 16  # with fewer features, unrelated rows often point the same way
+_FARTHEST = 0.05  # the cosine distance beyond which features alone never show a copy
 _SPREAD_PAIRS = 9  # the pairs of a class's rows that tell how far apart they usually are
 
 
@@ -198,7 +197,7 @@ def group_without_pixels(
     group_keys, pairs
         As `Collection.group` returns them.
     """
-    if collection.width < _LEAST_WIDTH:
+    if collection.width < nearest.LEAST_WIDTH:
         return collection.keys, np.empty((0, 2), np.intp)
     limits: list[np.ndarray] = []
 
@@ -331,7 +330,7 @@ def _distance_limits(collection: Collection, labels: np.ndarray) -> np.ndarray:
     own = np.where(reach <= 0.03 * spread, 0.03 * spread, np.minimum(reach / 10, 0.12 * spread))
     limits = np.full(len(collection.positions), _FARTHEST, np.float32)
     np.minimum.at(limits, collection.images, own.astype(np.float32))
-    return np.maximum(limits, _SAME)
+    return np.maximum(limits, nearest.COPY_DISTANCE)
 
 
 def _class_spreads(collection: Collection, classes: np.ndarray) -> np.ndarray:

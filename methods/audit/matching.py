@@ -159,8 +159,10 @@ def _are_copies(
     resolution = np.minimum(enlarged, sizes[:, 1]).clip(8, SIDE).round().astype(int)
     found = compare(first, second, warps, resolution)
 
-    # Equal tones are evidence too, which plain pictures need.
-    evidence = found.detail + 0.4 * np.maximum(0.75 - found.tones, 0)
+    # Equal tones are evidence too, which plain pictures need. Among a few pixels, all is detail.
+    evidence = found.detail * np.minimum(sizes.max(axis=1) / 28, 1) + 0.4 * np.maximum(
+        0.75 - found.tones, 0
+    )
     # In a very small image, resampling alone changes whole spots. In a larger one, a spot that
     # differs is another subject.
     most = np.interp(sizes.max(axis=1), [32, SIDE], _MOST_DIFFERENCE)
