@@ -20,6 +20,7 @@ BENCHMARKS = {
     "phog": [],
     "faults": [],
     "wrong_labels": ["{}"],
+    "off_topic": ["{}"],
     "findings": ["{}"],
     "typicality": ["{}"],
     "retrieval": ["{}"],

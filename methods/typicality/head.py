@@ -18,6 +18,7 @@ from .prototypes import Moments, group_moments
 
 MAX_DIRECTIONS = 1024  # wider features are projected, which bounds the scatter matrices
 BASIS_SAMPLE = 4096  # the rows from which that projection is found
+FULL_CLASSES = 10  # the shrinkage goes by the number of rows in at most this many classes
 ABSENT = -1e30  # the bias of a class that a head has seen no image of
 
 
@@ -208,7 +209,9 @@ class _Classes:
         # Classes of one image, or constant features, leave no spread within a class to divide by.
         floor = 1e-3 * np.mean(self.offsets**2) + 1e-10 * np.mean(self.centre**2) + 1e-60
         variance = max(np.trace(covariance) / width, floor)
-        shrinkage = max(width / (width + freedom), 0.01)
+        # Whitening also magnifies the errors of the means, so the rows per class count as well.
+        rows = freedom * min(FULL_CLASSES / len(self.counts), 1)
+        shrinkage = max(width / (width + rows), 0.01)
         covariance = (1 - shrinkage) * covariance + shrinkage * variance * np.eye(width)
         return covariance, (1 - shrinkage) / max(freedom, 1)
 

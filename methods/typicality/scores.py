@@ -18,7 +18,7 @@ from ..vectors import batches
 from .evidence import Classifiers, Evidence, Images, gather_evidence
 
 REVIEW_ODDS = 5  # the least odds of a rival against the label that call for a review
-LONE_RIVAL = 2  # suspicion counts all rivals together once they are this many times the best
+FEW_CLASSES = 10  # with this many, suspicion goes by half the odds of all rivals together
 SIGNAL_WEIGHTS = {"margin": 1, "direction": 0.6, "density": 0.2, "logit": 2}  # "length" is fitted
 SIGNAL_CAP = 3  # in standard deviations, so that no freak value makes an image typical
 ROUNDING = 1e-4  # raw typicalities that are this close count as equal
@@ -210,8 +210,9 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
     scores, checkable = _combine(scorer.evidence_weights, evidence), evidence.checkable
     own = own_class(images.labels, evidence.predicted)
     lead, margin = _against_rivals(scores, own)
-    # Weak features spread an image's true class over several rivals.
-    against = np.where(lead < 0, np.maximum(-lead, -margin - np.log(LONE_RIVAL)), -lead)
+    # Among many classes, weak features spread an image's true one over several rivals.
+    together = -margin - np.log1p(FEW_CLASSES / scores.shape[1])
+    against = np.where(lead < 0, np.maximum(-lead, together), -lead)
     off_topic = np.full(len(own), np.nan, np.float32)
     if scorer.members:
         near = _closeness(classifiers, images, evidence, own)
