@@ -169,7 +169,8 @@ _TABLE = (
     Column(
         "review",
         bool,
-        "Whether the label is suspicious enough to be worth a look.",
+        "Whether the label is suspicious enough to be worth a look. "
+        "It is false for an image that is off topic or has a defect.",
         since=1,
         exported=True,
     ),
@@ -224,7 +225,8 @@ _TABLE = (
     Column(
         "neighbours",
         np.int32,
-        "The rows of `train` that are nearest to the image, the nearest first.",
+        "The rows of `train` that are nearest to the image, the nearest first. "
+        "Where copies would fill the list, it holds one image of each other group.",
         since=1,
         dimension="neighbour",
     ),
@@ -235,7 +237,7 @@ _TABLE = (
         since=1,
         dimension="neighbour",
     ),
-    Column("nearest", np.int64, "The first of the image's neighbours.", since=1),
+    Column("nearest", np.int64, "The row of `train` that is nearest to the image.", since=1),
     Column("nearest_similarity", np.float32, "The cosine with that neighbour.", since=1),
     Column("predicted_index", np.int32, "The predicted class by its number.", since=1),
     Column("fit", np.float32, "The score of which `typicality` is the percentile.", since=1),
@@ -243,7 +245,8 @@ _TABLE = (
     Column(
         "off_topic",
         np.float32,
-        "A score from 0 to 1 that is higher when the image is more likely to belong to no class.",
+        "A score from 0 to 1 that is higher when the image is more likely to belong to no class. "
+        "Above 0.5, the image is a finding unless it has a defect.",
         since=2,
         exported=True,
     ),
