@@ -16,7 +16,8 @@ _MARGIN = 0.07  # along the edges, where frames and the corners of a rotation li
 _LEAST_OVERLAP = 0.3  # of each picture's area
 _CROP = 0.87  # a picture that shows less than this share of its copy's area was cropped
 _LEAST_EVIDENCE = 0.48
-_MOST_DIFFERENCE = 0.8, 0.35  # between copies of 32 pixels, and of `SIDE` or more
+_LEAST_CORRELATION = 0.86
+_MOST_DIFFERENCE = 1.0, 0.35  # between copies of 32 pixels, and of `SIDE` or more
 
 #: What `match_pairs` says of a pair. A copy is *altered* if it is a crop of the other, or was
 #: rotated and so has black corners.
@@ -29,8 +30,10 @@ class Comparison:
 
     Attributes
     ----------
+    correlation : ndarray
+        Between their fine patterns.
     difference : ndarray
-        How unlike their fine patterns are, at the worst spot. It is about 1 for unrelated ones.
+        How unlike those are at the worst spot. It is about 1 for unrelated ones.
     detail : ndarray
         The share of the picture that has texture or corners, as opposed to flat or straight edges.
     contrast : ndarray
@@ -45,6 +48,7 @@ class Comparison:
         The share of the second picture that was compared.
     """
 
+    correlation: np.ndarray
     difference: np.ndarray
     detail: np.ndarray
     contrast: np.ndarray
@@ -144,9 +148,15 @@ def compare(
     difference = (shared - xy + (energy - shared) / 4) / (energy + noise)
     corners = _corners((x + y) / 2) * (SIDE / resolution[:, None, None]) ** 2
     detail = corners / (corners + 0.008 + noise / 20)
-    rest = contrast, tones / contrast, gain, ground, pixels / SIDE**2
     return Comparison(
-        difference.max(axis=(1, 2)), detail.mean(axis=(1, 2)), *(each.ravel() for each in rest)
+        correlation=(_total(x * y) / pixels).ravel(),
+        difference=difference.max(axis=(1, 2)),
+        detail=detail.mean(axis=(1, 2)),
+        contrast=contrast.ravel(),
+        tones=(tones / contrast).ravel(),
+        gain=gain.ravel(),
+        ground=ground.ravel(),
+        overlap=pixels.ravel() / SIDE**2,
     )
 
 
@@ -175,6 +185,7 @@ def _are_copies(
     unmoved = np.abs(np.abs(warps) - np.eye(2, 3)).max(axis=(1, 2)) < 0.01
     alike = (found.difference < 0.1) & (found.tones < 0.4) & (np.abs(found.gain - 1) < 0.03)
     enough = (found.overlap * np.minimum(area, 1) > _LEAST_OVERLAP) & (found.contrast > 1)
+    enough &= found.correlation > _LEAST_CORRELATION
     return enough & ((found.difference < limit) | (unmoved & alike))
 
 
