@@ -209,9 +209,10 @@ def _choose_engine(
     """
     batch, note = 1 if single else _cpu_batch(identity), ""
     if identity.fidelity == "int8":
-        from .engines.int8 import int8_engine
+        from .engines.int8 import int8_engine, speed_note
 
-        return int8_engine(files("int8"), streams, batch), note
+        engine = int8_engine(files("int8"), streams, batch)
+        return engine, "" if single else speed_note(engine, identity, files)
     if identity.fidelity == "default":
         try:
             return _fast_engine(identity, files, device, streams, batch), note
@@ -239,8 +240,8 @@ def _fast_engine(
 def _cpu_batch(identity: Identity) -> int:
     """Small batches stay in a core's cache. Tiny images need more, to repay each call."""
     preprocessing = identity.preprocessing
-    if preprocessing.patch:  # Batches of many shapes would seldom be full.
-        return 1
+    if preprocessing.patch:  # Each call with a shape that may vary has a cost of its own.
+        return min(max(400_000 // preprocessing.size**2, 1), 8)
     return min(max(100_000 // math.prod(preprocessing.crop), 2), 64)
 
 

@@ -57,7 +57,7 @@ def probe_pixels(preprocessing: Preprocessing) -> list[np.ndarray]:
 
 def one_by_one(engine: Engine, images: Iterable[np.ndarray]) -> np.ndarray:
     """Compute the features of some inputs whose shapes may differ, each in a batch of its own."""
-    return engine(image[np.newaxis] for image in images)
+    return engine(np.stack([image]) for image in images)
 
 
 def pack_probe(images: Sequence[np.ndarray], features: np.ndarray) -> dict[str, Any]:

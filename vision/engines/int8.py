@@ -7,15 +7,20 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import openvino as ov
 
 from ...errors import TypicaError
-from .base import cosines, one_by_one, pack_probe, unpack_probe
-from .openvino import OpenVinoEngine, precisions
-from .quantisation import Inputs, linear_layers, observe, quantise
+from ..cache import cached
+from ..models.cards import StoredFiles
+from ..models.identity import Identity
+from .base import EngineError, cosines, one_by_one, pack_probe, unpack_probe
+from .openvino import OpenVinoEngine, cpu_key, cpu_seconds, default_engine, precisions
+from .quantisation import Inputs, Kernel, linear_layers, observe, quantise
 
 #: The least mean cosine with float32, on images that the calibration did not see.
 FIDELITY = 0.995
@@ -23,6 +28,7 @@ FIDELITY = 0.995
 _PROBE_IMAGES = 4
 # Lower than FIDELITY, as a mean of four images is noisy. A CPU whose sums overflow is far below it.
 _PROBE_FIDELITY = 0.985
+_CLEARLY_FASTER = 1.25
 
 
 def calibrate_int8(folder: Path, pixels: list[np.ndarray]) -> bytes:
@@ -95,7 +101,45 @@ def int8_engine(calibration: Path, streams: int, batch: int) -> OpenVinoEngine:
             "that made it, or a new store without --precision int8."
         )
     engine.name = "openvino int8"
+    engine.check_batching(calibration)
     return engine
+
+
+def speed_note(engine: OpenVinoEngine, identity: Identity, files: StoredFiles) -> str:
+    """Tell the user if eight bits are not clearly faster than the default on this CPU.
+
+    Parameters
+    ----------
+    engine : OpenVinoEngine
+        The store's `int8_engine`. It is timed beside the default engine once on each machine.
+    identity : Identity
+        The store's identity.
+    files : callable
+        Gives the local path of a file that the store keeps, by its role.
+
+    Returns
+    -------
+    str
+        A sentence, or nothing if int8 is clearly faster or the default cannot run here.
+    """
+
+    def measure(folder: Path) -> None:
+        with np.load(files("int8")) as stored:
+            images, _ = unpack_probe(stored)
+        default = default_engine(identity, files, 1, engine.batch)
+        ratio = cpu_seconds(default, images[:1]) / cpu_seconds(engine, images[:1])
+        (folder / "ratio").write_text(str(ratio))
+
+    try:
+        folder = cached(f"int8-{cpu_key(files('int8').name)}", measure)
+    except (EngineError, TypicaError):  # An int8 store needs no published weights.
+        return ""
+    if (ratio := float((folder / "ratio").read_text())) >= _CLEARLY_FASTER:
+        return ""
+    return (
+        f"On this CPU, --precision int8 is not clearly faster than the default ({ratio:.2f} times "
+        "its speed), and it is less exact: leave it out of a new store."
+    )
 
 
 def _features(model: ov.Model, pixels: list[np.ndarray], precision: str = "f32") -> np.ndarray:
@@ -106,13 +150,17 @@ def _by_layers(model: ov.Model, pixels: list[np.ndarray]) -> Iterator[ov.Model]:
     """Quantise a transformer or the like: all its linear layers first, then ever fewer."""
     inputs = observe(model, pixels)
 
-    def with_layers(numbers: Iterable[int], inputs: list[Inputs]) -> ov.Model:
+    def rounded(kernel: Kernel, numbers: Iterable[int], inputs: list[Inputs]) -> ov.Model:
         layers = linear_layers(quantised := model.clone())
-        for number in sorted(numbers):
-            quantise(layers[number], inputs[number].with_headroom())
+        quantise([(layers[n], inputs[n].with_headroom()) for n in sorted(numbers)], kernel)
         return quantised
 
+    def seconds(kernel: Kernel) -> float:
+        engine = OpenVinoEngine(rounded(kernel, layers, inputs), precisions()[0], 1, 1)
+        return cpu_seconds(engine, pixels[:1])
+
     layers = range(len(inputs))
+    with_layers = partial(rounded, min(get_args(Kernel), key=seconds))
     yield with_layers(layers, inputs)
     # On flat backgrounds the first block makes the same error in every token.
     yield with_layers(layers[4:], inputs)

@@ -1,13 +1,16 @@
 """The tuned CPU engine. With its conversion cached, it needs no torch."""
 
 import hashlib
+import json
 import platform
-from collections.abc import Iterable
-from contextlib import suppress
+import time
+from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib.metadata import version
+from itertools import chain, product
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any, get_args
 
 import numpy as np
 import openvino as ov
@@ -16,16 +19,18 @@ from ..cache import cached
 from ..models.cards import StoredFiles
 from ..models.identity import DEFAULT_MODEL, DEFAULT_WEIGHTS, Identity
 from .base import EngineError, agrees, one_by_one, unpack_probe
+from .quantisation import Kernel, quantise_rotated
 
-# Raise this when `conversion` changes what it writes, so that cached conversions are made again.
-_RECIPE = 2
+# Raise this when a conversion or an engine's choice would change, so that they are made again.
+_RECIPE = 6
 
 
 class OpenVinoEngine:
     """Runs a converted network on the CPU, with one core for each thread that calls it.
 
-    Every batch is padded to one length, so an image's features do not depend on its neighbours.
-    One compiled model serves every height and width that the network takes.
+    An image's features must not depend on its neighbours. So for a network of one height and
+    width, every batch is padded to one length. A network of many shapes would then spend much of
+    its time on padding, and runs the images of a short batch singly: see `check_batching`.
 
     Parameters
     ----------
@@ -42,7 +47,9 @@ class OpenVinoEngine:
     def __init__(self, model: ov.Model, precision: str, streams: int, batch: int) -> None:
         self.name, self.batch = f"openvino {precision}", batch
         shape = model.input().partial_shape
-        model.reshape([batch, *(shape[axis] for axis in (1, 2, 3))])
+        self._pads = shape[1].is_static
+        if self._pads:
+            model.reshape([batch, *(shape[axis] for axis in (1, 2, 3))])
         settings = {
             "INFERENCE_PRECISION_HINT": precision,
             "NUM_STREAMS": streams,
@@ -60,9 +67,10 @@ class OpenVinoEngine:
         request = self._requests.get()
         try:
             features = []
-            for batch in batches:
+            for batch in chain.from_iterable(map(self._parts, batches)):
                 pixels = request.get_input_tensor()
-                pixels.shape = [self.batch, *batch.shape[1:]]
+                if not self._pads:
+                    pixels.shape = list(batch.shape)
                 pixels.data[: len(batch)] = batch
                 request.infer()
                 features.append(request.get_output_tensor().data[: len(batch)].copy())
@@ -70,8 +78,32 @@ class OpenVinoEngine:
         finally:
             self._requests.put(request)
 
+    def check_batching(self, probe: Path) -> None:
+        """Give up batches unless, on this CPU, they give the very features of single images.
 
-def converted(identity: Identity, files: StoredFiles, mixed: bool = False) -> Path:
+        Parameters
+        ----------
+        probe : Path
+            The model's .npz file of probe images. The verdict is cached under its path.
+        """
+
+        def compare(verdict: Path) -> None:
+            with np.load(probe) as arrays:
+                images, _ = unpack_probe(arrays)
+            together = self(np.stack([image] * self.batch) for image in images[1:3])
+            if (together == one_by_one(self, images[1:3]).repeat(self.batch, axis=0)).all():
+                (verdict / "equal").touch()
+
+        if not self._pads and self.batch > 1:
+            verdict = cached(f"batches-{cpu_key(probe, self.name, self.batch)}", compare)
+            self.batch = self.batch if (verdict / "equal").exists() else 1
+
+    def _parts(self, batch: np.ndarray) -> list[np.ndarray]:
+        """Two lengths of batch, and no more, keep the number of compiled kernels small."""
+        return [batch] if self._pads or len(batch) == self.batch else np.split(batch, len(batch))
+
+
+def converted(identity: Identity, files: StoredFiles) -> Path:
     """Convert a network for OpenVINO, once on each machine.
 
     Parameters
@@ -80,8 +112,6 @@ def converted(identity: Identity, files: StoredFiles, mixed: bool = False) -> Pa
         The network's identity.
     files : callable
         Gives the local path of a file that the store keeps, by its role.
-    mixed : bool, default=False
-        Whether to put some layers in eight bits, which is for the default model alone.
 
     Returns
     -------
@@ -98,10 +128,10 @@ def converted(identity: Identity, files: StoredFiles, mixed: bool = False) -> Pa
         from ..models.networks import network_of
         from .conversion import convert
 
-        convert(network_of(identity, files), folder, mixed)
+        convert(network_of(identity, files), folder, _is_default_model(identity))
 
-    key = _key(identity.name, identity.weights, identity.options, version("torch"))
-    folder = cached(f"{'mixed' if mixed else 'openvino'}-{key}", make)
+    parts = identity.name, identity.weights, identity.options, _is_default_model(identity)
+    folder = cached(f"openvino-{_key(*parts, version('torch'))}", make)
     if (folder / "failure.txt").exists():
         reason = (folder / "failure.txt").read_text("utf-8")
         raise EngineError(f"OpenVINO cannot convert it: {reason}")
@@ -109,15 +139,35 @@ def converted(identity: Identity, files: StoredFiles, mixed: bool = False) -> Pa
 
 
 def precisions() -> list[str]:
-    """List the floating-point types that this CPU is fast in, the fastest first."""
+    """List the floating-point types that this CPU has instructions for, the narrowest first."""
     able = ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return [short for name, short in [("BF16", "bf16"), ("FP16", "f16")] if name in able] + ["f32"]
+
+
+def cpu_key(*parts: object) -> str:
+    """Return a name for something that is cached for this kind of CPU, and depends on `parts`."""
+    name = ov.Core().get_property("CPU", "FULL_DEVICE_NAME")
+    # A virtual machine's CPU may have a bare name, such as "AMD EPYC".
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"].get("found")
+    return _key(*parts, name, extensions, precisions())
+
+
+def cpu_seconds(engine: OpenVinoEngine, images: Sequence[np.ndarray]) -> float:
+    """Time an engine on some inputs, in CPU time, which other programs hardly disturb."""
+    batches = [np.stack([image] * engine.batch) for image in images]
+
+    def once() -> float:
+        start = time.process_time()
+        engine(batches)
+        return (time.process_time() - start) / engine.batch
+
+    return min(once() for _ in range(3))
 
 
 def default_engine(
     identity: Identity, files: StoredFiles, streams: int, batch: int
 ) -> OpenVinoEngine:
-    """Make the fastest engine that agrees with float32. Each verdict is cached for this CPU.
+    """Make the fastest engine that agrees with float32. The choice is made once for each CPU.
 
     Parameters
     ----------
@@ -138,41 +188,51 @@ def default_engine(
     EngineError
         If OpenVINO cannot convert the network, or run it faithfully in any precision.
     """
-    faster = [(precision, False) for precision in precisions() if precision != "f32"]
+    conversion = converted(identity, files)
     # Four probe images are too few to check int8, so only the model that was measured gets it.
-    published = not identity.frozen or identity.weights == DEFAULT_WEIGHTS
-    if identity.name == DEFAULT_MODEL and published and platform.machine() == "x86_64":
-        faster.append(("f32", True))
-    for precision, mixed in faster:
-        with suppress(EngineError):
-            return _faithful_engine(identity, files, precision, mixed, streams, batch)
-    return _faithful_engine(identity, files, "f32", False, streams, batch)
-
-
-def _faithful_engine(
-    identity: Identity, files: StoredFiles, precision: str, mixed: bool, streams: int, batch: int
-) -> OpenVinoEngine:
-    """Make an engine, or raise `EngineError` if it fails on the probe images."""
-    folder = converted(identity, files, mixed)
-    name = f"probe-{_key(folder.name, precision, platform.machine(), precisions())}"
-    try:
-        model = ov.Core().read_model(folder / "model.xml")
-        engine = OpenVinoEngine(model, precision, streams, batch)
-        verdict = cached(name, partial(_probe, engine, folder))
-    except RuntimeError as error:
-        raise EngineError(f"OpenVINO cannot run it: {str(error).strip()[-150:]}") from error
-    if not (verdict / "agrees").exists():
-        raise EngineError("OpenVINO disagrees with float32")
-    if mixed:
-        engine.name += "+int8"
+    # With fewer patches than it has at 224 px, their errors do not average out well enough.
+    mixed = _is_default_model(identity) and platform.machine() == "x86_64"
+    mixed &= identity.preprocessing.size >= 224
+    folder = cached(f"engine-{cpu_key(conversion.name)}", partial(_choose, conversion, mixed))
+    choice = json.loads((folder / "choice.json").read_text())
+    if "failure" in choice:
+        raise EngineError(choice["failure"])
+    model = ov.Core().read_model((folder if choice["kernel"] else conversion) / "model.xml")
+    engine = OpenVinoEngine(model, choice["precision"], streams, batch)
+    engine.name += "+int8" if choice["kernel"] else ""
+    engine.check_batching(conversion / "probe.npz")
     return engine
 
 
-def _probe(engine: OpenVinoEngine, folder: Path, verdict: Path) -> None:
-    with np.load(folder / "probe.npz") as probe:
+def _choose(conversion: Path, mixed: bool, folder: Path) -> None:
+    """Try each way to run a conversion, and record in `folder` the fastest that is faithful."""
+    with np.load(conversion / "probe.npz") as probe:
         images, features = unpack_probe(probe)
-        if agrees(one_by_one(engine, images), features):
-            (verdict / "agrees").touch()
+    choice: dict[str, Any] = {"failure": "OpenVINO disagrees with float32"}
+    least, best = np.inf, None
+    kernels = (None, *get_args(Kernel)) if mixed else (None,)
+    for kernel, precision in product(kernels, reversed(precisions())):
+        model = ov.Core().read_model(conversion / "model.xml")
+        try:
+            if kernel:
+                quantise_rotated(model, images, kernel, precision)
+            engine = OpenVinoEngine(model.clone(), precision, 1, 1)
+            faithful = agrees(one_by_one(engine, images), features)
+        except RuntimeError as error:
+            if not best:
+                choice = {"failure": f"OpenVINO cannot run it: {str(error).strip()[-150:]}"}
+            continue
+        # The more exact ways come first, and a near tie goes to them.
+        if faithful and (seconds := cpu_seconds(engine, images[:1])) < 0.95 * least:
+            least, best, choice = seconds, model, {"precision": precision, "kernel": kernel}
+    if best and choice["kernel"]:
+        ov.save_model(best, folder / "model.xml", compress_to_fp16=False)
+    (folder / "choice.json").write_text(json.dumps(choice))
+
+
+def _is_default_model(identity: Identity) -> bool:
+    published = "weights" not in identity.frozen or identity.weights == DEFAULT_WEIGHTS
+    return identity.name == DEFAULT_MODEL and published
 
 
 def _key(*parts: object) -> str:

@@ -8,7 +8,7 @@ import torch
 
 from ..models.networks import Network
 from .base import EngineError, agrees, one_by_one, probe_pixels
-from .conversion import skip_unused_work
+from .transformers import skip_unused_work
 
 
 class TorchEngine:

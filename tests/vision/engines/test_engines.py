@@ -7,15 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import openvino as ov
 import pytest
 import torch
 from networks_kit import photographs, save_random_weights
 from sklearn.datasets import load_digits
 
+from typica.vision.engines import int8
 from typica.vision.engines import openvino as openvino_engine
-from typica.vision.engines.base import agrees, cosines, one_by_one
+from typica.vision.engines.base import agrees, cosines, one_by_one, probe_pixels
 from typica.vision.engines.conversion import convert
 from typica.vision.engines.int8 import calibrate_int8, int8_engine
+from typica.vision.engines.quantisation import quantise_rotated
 from typica.vision.engines.torch import TorchEngine, half_precision_engine
 from typica.vision.extractor import Extractor, load_extractor
 from typica.vision.models.cards import network_card
@@ -39,28 +42,68 @@ def tiny(tmp_path, monkeypatch):
     return replace(identity, fidelity="default", frozen={"weights": "x"}), lambda role: weights
 
 
-@pytest.mark.slow
-def test_the_default_engine_agrees_with_float32_on_photographs():
-    reference = network_card(DEFAULT_MODEL).identity
+def default_model(view, size=None):
+    card = network_card(DEFAULT_MODEL)
+    preprocessing = card.identity.preprocessing.reframed(view, size, card.patch)
+    return replace(card.identity, options=preprocessing.options())
+
+
+def unlike_images():
+    digits = (15 * load_digits().images[:3]).astype("u1")
+    noise = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype="u1")
     files = [jpeg(image, scale=1 + 4 * (i % 2)) for i, image in enumerate(photographs(6))]
+    return [*digits, noise, np.zeros((8, 8), "u1"), *files]
+
+
+@pytest.mark.parametrize(("view", "size"), [("whole", None), ("crop", None), ("whole", 112)])
+@pytest.mark.slow
+def test_the_default_engine_agrees_with_float32_whatever_the_batch(view, size):
+    reference, images = default_model(view, size), unlike_images()
     fast = load_extractor(replace(reference, fidelity="default"), None)
     assert fast.engine.name.startswith("openvino")
-    assert agrees(fast(files).features, load_extractor(reference, None)(files).features)
+    features = fast(images).features
+    assert agrees(features, load_extractor(reference, None)(images).features)
+    np.testing.assert_array_equal(fast(images * 3).features, np.tile(features, (3, 1)))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only used on x86")
+@pytest.mark.parametrize("kernel", ["product", "convolution"])
 @pytest.mark.slow
-def test_mixed_precision_keeps_the_default_fidelity_on_unlike_images(monkeypatch):
-    monkeypatch.setattr(openvino_engine, "precisions", lambda: ["f32"])
-    reference = network_card(DEFAULT_MODEL).identity
-    digits = (15 * load_digits().images[:3]).astype("u1")
-    noise = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype="u1")
-    images = [*digits, noise, np.zeros((8, 8), "u1"), *map(jpeg, photographs(3))]
-    mixed = load_extractor(replace(reference, fidelity="default"), None)
-    assert mixed.engine.name == "openvino f32+int8"
-    features = mixed(images).features
-    assert agrees(features, load_extractor(reference, None)(images).features)
-    np.testing.assert_array_equal(mixed(images[1:]).features, features[1:])
+def test_the_eight_bit_layers_keep_the_default_fidelity_with_either_kernel(kernel):
+    reference, images = default_model("whole"), unlike_images()
+    model = ov.Core().read_model(openvino_engine.converted(reference, None) / "model.xml")
+    quantise_rotated(model, probe_pixels(reference.preprocessing), kernel, "f32")
+    assert sum(op.get_type_name() == "FakeQuantize" for op in model.get_ops()) == 22
+    engine = openvino_engine.OpenVinoEngine(model, "f32", 1, 1)
+    found = Extractor(384, reference.preprocessing, engine)(images).features
+    assert agrees(found, load_extractor(reference, None)(images).features)
+
+
+@pytest.mark.parametrize("fastest", ["f32", "bf16"])
+def test_the_fastest_faithful_way_is_chosen_once(fastest, tiny, monkeypatch):
+    monkeypatch.setattr(openvino_engine, "precisions", lambda: ["bf16", "f32"])
+    monkeypatch.setattr(openvino_engine, "agrees", lambda *_: True)
+    monkeypatch.setattr(openvino_engine, "cpu_seconds", lambda e, _: 2 - (fastest in e.name))
+    assert load_extractor(*tiny).engine.name == f"openvino {fastest}"
+    monkeypatch.setattr(openvino_engine, "cpu_seconds", lambda *_: pytest.fail("timed again"))
+    assert load_extractor(*tiny).engine.name == f"openvino {fastest}"
+
+
+@pytest.mark.parametrize(("gain", "said"), [(1.1, True), (2, False)])
+@pytest.mark.slow
+def test_int8_says_when_it_is_not_clearly_faster(gain, said, tmp_path, monkeypatch):
+    monkeypatch.setenv("TYPICA_CACHE", str(tmp_path / "cache"))
+    save_random_weights(tmp_path / "weights", "test_vit")
+    card, files = network_card("test_vit", tmp_path / "weights"), tmp_path.joinpath
+    whole = card.identity.preprocessing.reframed("whole", None, card.patch)
+    identity = replace(card.identity, options=whole.options(), frozen={"weights": "x"})
+    pixels = list(map(whole, photographs(12)))
+    files("int8").write_bytes(calibrate_int8(openvino_engine.converted(identity, files), pixels))
+    monkeypatch.setattr(int8, "cpu_seconds", lambda e, _: 1 if "int8" in e.name else gain)
+    extractor = load_extractor(replace(identity, fidelity="int8"), files)
+    assert ("not clearly faster than the default (1.10 times" in extractor.note) == said
+    exact = load_extractor(identity, files)(map(jpeg, photographs(5))).features
+    assert cosines(extractor(map(jpeg, photographs(5))).features, exact).mean() > 0.995
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_convnext"])
@@ -70,7 +113,7 @@ def test_linear_layers_go_to_eight_bits_without_nncf(name, tmp_path, monkeypatch
     network = load_network(name, save_random_weights(tmp_path / "w", name))
     pixels = np.stack([network.preprocessing(image) for image in photographs(16)])
     expected = TorchEngine(network)([pixels[12:]])
-    convert(network, tmp_path, mixed=False)
+    convert(network, tmp_path)
     (tmp_path / "int8").write_bytes(calibrate_int8(tmp_path, pixels[:12]))
     found = one_by_one(int8_engine(tmp_path / "int8", 1, 2), pixels[12:])
     assert cosines(found, expected).mean() > 0.995
@@ -123,13 +166,15 @@ def test_unusual_layers_run_on_torch(name, device, tmp_path):
     assert cosines(TorchEngine(network, device)([pixels]), expected).min() > 0.99999
 
 
+@pytest.mark.parametrize("view", ["crop", "whole"])
 @pytest.mark.parametrize("device", DEVICES)
-def test_half_precision_meets_the_default_fidelity(device, tmp_path):
+def test_half_precision_meets_the_default_fidelity(device, view, tmp_path):
     weights = save_random_weights(tmp_path / "w", "test_vit")
-    network = load_network("test_vit", weights)
+    feed = load_network("test_vit", weights).preprocessing.reframed(view, None, 16)
+    network = load_network("test_vit", weights, False, feed)
     files = [b"junk", *map(jpeg, photographs(5))]
     expected = Extractor(64, network.preprocessing, TorchEngine(network))(files)
-    engine = half_precision_engine(load_network("test_vit", weights), device)
+    engine = half_precision_engine(load_network("test_vit", weights, False, feed), device)
     found = Extractor(64, network.preprocessing, engine, decoders=2)(files)
     assert found.problems == expected.problems
     assert cosines(found.features, expected.features).min() > 0.999

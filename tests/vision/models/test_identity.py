@@ -120,7 +120,9 @@ def test_the_offline_advice_works_for_a_new_store_and_an_old_one(tmp_path, go_of
     choice = choose_model(None, IMAGES, model, file, None)
     assert choice.identity.weights == own.weights
     assert choose_model(old, IMAGES, model, file, None).identity == old.identity
-    for store in (old, Store("unused", choice.identity)):
+    assert choice.identity.framing == "whole view at 224 px"
+    cropped = choose_model(None, IMAGES, model, file, None, "crop")
+    for store in (old, Store("unused", cropped.identity)):
         np.testing.assert_array_equal(features(network_in(store)), expected)
 
     state = load_file(file)
