@@ -102,30 +102,40 @@ class Evidence:
 
     Attributes
     ----------
-    logits, votes : arrays of shape (n, class)
+    logits : array of shape (n, class)
+    votes, all_votes : arrays of shape (n, class)
+        Those of the trusted neighbours, and those of the doubted ones as well.
     directions, alignments : arrays of shape (n, class), or None
         The cosines with each class's mean, as the features are and after whitening.
     predicted : int array of shape (n,)
         The class with the highest logit.
     checkable : bool array of shape (n,)
         Whether the row has a label that the head knows, and so one that can be checked.
-    distinct : bool array of shape (n, neighbour)
-        The neighbours that count: one for each group, and no copy of the image.
+    distinct, trusted : bool arrays of shape (n, neighbour)
+        The neighbours that count, which are one for each group and no copy of the image, and
+        those of them whose label is not in doubt.
     """
 
     logits: np.ndarray
     votes: np.ndarray
+    all_votes: np.ndarray
     directions: np.ndarray | None
     alignments: np.ndarray | None
     predicted: np.ndarray
     checkable: np.ndarray
     distinct: np.ndarray
+    trusted: np.ndarray
 
     @property
     def kinds(self) -> list[np.ndarray]:
-        """The kinds of evidence that there are, in the order of their weights."""
+        """The two to four kinds of evidence for suspicion, in the order of their weights."""
         kinds = self.logits, self.votes, self.directions, self.alignments
         return [kind for kind in kinds if kind is not None]
+
+    @property
+    def typicality_kinds(self) -> list[np.ndarray]:
+        """The kinds for typicality. Wrong labels gather among unclear images, so all votes tell."""
+        return [kind for kind in (self.logits, self.all_votes, self.directions) if kind is not None]
 
 
 def gather_evidence(classifiers: Classifiers, images: Images) -> Evidence:
@@ -145,9 +155,12 @@ def gather_evidence(classifiers: Classifiers, images: Images) -> Evidence:
     if directions is not None:
         directions /= _lengths(images.features, classifiers.scaling)
     distinct = neighbours.distinct & other_groups(neighbours.rows, images.leaders, groups.leaders)
-    voted = np.where(distinct, groups.votes[neighbours.rows], -1)
-    votes = _votes(voted, neighbours.similarity, classes)
-    return Evidence(logits, votes, directions, alignments, predicted, checkable, distinct)
+    trusted, voted = distinct & (groups.trusted[neighbours.rows] > 0), groups.votes[neighbours.rows]
+    votes = all_votes = _votes(voted, trusted, neighbours.similarity, classes)
+    if (voting := distinct & (voted >= 0)).sum() > trusted.sum():
+        all_votes = _votes(voted, voting, neighbours.similarity, classes)
+    kinds = logits, votes, all_votes, directions, alignments
+    return Evidence(*kinds, predicted, checkable, distinct, trusted)
 
 
 def _head_evidence(
@@ -183,9 +196,11 @@ def _lengths(features: np.ndarray, scaling: Scaling) -> np.ndarray:
     return np.where(lengths > scaling.length / SHORT, lengths, np.inf)
 
 
-def _votes(voted: np.ndarray, similarity: np.ndarray, classes: int) -> np.ndarray:
-    """The logarithm of each class's share of the votes. `voted` is -1 where there is no vote."""
-    weights = np.where(voted >= 0, np.exp(similarity / VOTE_WIDTH), 0)
+def _votes(
+    voted: np.ndarray, counted: np.ndarray, similarity: np.ndarray, classes: int
+) -> np.ndarray:
+    """The logarithm of each class's share of the `counted` neighbours' votes."""
+    weights = np.where(counted, np.exp(similarity / VOTE_WIDTH), 0)
     weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-20)
     shares = np.full((len(voted), classes), VOTE_FLOOR, np.float32)
     np.add.at(shares, (np.arange(len(voted))[:, None], voted), weights)

@@ -31,8 +31,9 @@ class Groups(NamedTuple):
     counted
         The class that the row adds to in the heads' statistics, or -1 if it adds to none.
     votes
-        The class that its group votes for. It is -1 if the group has no label or several, or if
-        its label is doubted.
+        The class that its group votes for. It is -1 if the group has no label or several.
+    trusted
+        1 if its group has a vote that is not in doubt, and otherwise 0.
     folds
         The fold of its group, or -1 if no member has a label.
     removable
@@ -42,6 +43,7 @@ class Groups(NamedTuple):
     leaders: np.ndarray
     counted: np.ndarray
     votes: np.ndarray
+    trusted: np.ndarray
     folds: np.ndarray
     removable: np.ndarray
 
@@ -72,24 +74,26 @@ class Groups(NamedTuple):
         folds = np.where(seen > 0, fold_of(keys[leaders]), -1)
         removable = chosen[delegates] & (keys[delegates] == keys) & (seen == 1)
         removable &= _count(labels + 1, chosen) > 1
-        fields = leaders, np.where(chosen, labels, -1), votes, folds, removable
+        fields = leaders, np.where(chosen, labels, -1), votes, votes >= 0, folds, removable
         return cls(*np.array(fields, np.int32))
 
     @classmethod
     def single(cls, labels: np.ndarray) -> "Groups":
         """Take each training row as a group by itself, with no fold."""
         rows = len(labels)
-        return cls(np.arange(rows), labels, labels, np.full(rows, -1), np.zeros(rows, int))
+        return cls(
+            np.arange(rows), labels, labels, labels >= 0, np.full(rows, -1), np.zeros(rows, int)
+        )
 
     def doubting(self, doubted: np.ndarray) -> "Groups":
-        """Take the vote from each group whose leader is `doubted`, a bool array (training rows,).
+        """Stop trusting each group whose leader is `doubted`, a bool array (training rows,).
 
-        A class that would lose half of its votes keeps them all, since the fault then lies with
+        A class that would lose half of its groups keeps them all, since the fault then lies with
         the class and not with single labels.
         """
         classes, voting = self.votes + 1, self.leaders == np.arange(len(doubted))
         few = 2 * _count(classes, voting & doubted) < _count(classes, voting)
-        return self._replace(votes=np.where(doubted[self.leaders] & few, np.int32(-1), self.votes))
+        return self._replace(trusted=self.trusted * ~(doubted[self.leaders] & few))
 
     def leaders_by_likeness(self, neighbours: Neighbours, width: int) -> np.ndarray:
         """Return the leader for each new image that a training row is all but equal to, else -1."""

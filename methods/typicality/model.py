@@ -129,7 +129,7 @@ class Passes(NamedTuple):
 def learn_scorer(
     train: TrainingSet, groups: Groups, scaling: Scaling, sample: np.ndarray, passes: Passes
 ) -> tuple[Scorer, Head]:
-    """Choose the heads, take the vote from the labels that they doubt, and weigh the evidence.
+    """Choose the heads, find the labels that they doubt, and weigh the evidence.
 
     Parameters
     ----------

@@ -64,8 +64,8 @@ class Scorer:
     Attributes
     ----------
     classifiers : Classifiers
-    evidence_weights : array of shape (kind,)
-        How much each kind of evidence counts in a class's score.
+    evidence_weights, typicality_weights : arrays of shape (kind,)
+        How much each kind of evidence counts in a class's score, for suspicion and for typicality.
     blend : Blend
         How the signals make up raw typicality.
     members : Members or None
@@ -74,6 +74,7 @@ class Scorer:
 
     classifiers: Classifiers
     evidence_weights: np.ndarray
+    typicality_weights: np.ndarray
     blend: Blend
     members: Members | None
 
@@ -125,21 +126,24 @@ def fit_scorer(classifiers: Classifiers, sample: Images) -> Scorer:
     Scorer
     """
     sample, evidence = _gather(classifiers, sample)
-    weights = _weigh_evidence(evidence, sample.labels)
-    _, margin = _against_rivals(_combine(weights, evidence), sample.labels)
-    signals = _signals(margin, evidence, sample.labels, sample, classifiers.scaling)
-    trusted = classifiers.groups.votes[sample.leaders] >= 0
+    weights, typicality_weights = (
+        _weigh_evidence(kinds, evidence.checkable, sample.labels)
+        for kinds in (evidence.kinds, evidence.typicality_kinds)
+    )
+    signals = _signals(typicality_weights, evidence, sample.labels, sample, classifiers.scaling)
+    trusted = classifiers.groups.trusted[sample.leaders] > 0
     members = Members.of(_closeness(classifiers, sample, evidence, sample.labels)[trusted])
-    return Scorer(classifiers, weights, _fit_blend(signals), members)
+    return Scorer(classifiers, weights, typicality_weights, _fit_blend(signals), members)
 
 
 def fit_screening(classifiers: Classifiers, sample: Images) -> np.ndarray:
     """Return only the weights of the evidence, (kind,), which is all that `screen` needs."""
-    return _weigh_evidence(_gather(classifiers, sample)[1], sample.labels)
+    _, evidence = _gather(classifiers, sample)
+    return _weigh_evidence(evidence.kinds, evidence.checkable, sample.labels)
 
 
 def screen(classifiers: Classifiers, weights: np.ndarray, images: Images) -> np.ndarray:
-    """Take a first look at training rows, for the labels that should have no vote.
+    """Take a first look at training rows, for the labels that should not vouch for others.
 
     Parameters
     ----------
@@ -156,7 +160,7 @@ def screen(classifiers: Classifiers, weights: np.ndarray, images: Images) -> np.
 
     def doubted(images: Images) -> np.ndarray:
         _, evidence = _gather(classifiers, images)
-        scores = _combine(weights, evidence)
+        scores = _combine(weights, evidence.kinds)
         lead = scores[np.arange(len(scores)), images.labels] - scores.max(axis=1)
         return evidence.checkable & _refuted(lead, scores.shape[1])
 
@@ -191,10 +195,10 @@ def _gather(classifiers: Classifiers, images: Images) -> tuple[Images, Evidence]
     return images, gather_evidence(classifiers, images)
 
 
-def _combine(weights: np.ndarray, evidence: Evidence) -> np.ndarray:
+def _combine(weights: np.ndarray, kinds: list[np.ndarray]) -> np.ndarray:
     """Each class's score, (n, class)."""
-    scores = weights[0] * evidence.logits
-    for weight, kind in zip(weights[1:], evidence.kinds[1:], strict=True):
+    scores = weights[0] * kinds[0]
+    for weight, kind in zip(weights[1:], kinds[1:], strict=True):
         scores += weight * kind
     return scores
 
@@ -207,7 +211,7 @@ def _refuted(lead: np.ndarray, classes: int) -> np.ndarray:
 def _assess(scorer: Scorer, images: Images) -> Assessment:
     classifiers = scorer.classifiers
     images, evidence = _gather(classifiers, images)
-    scores, checkable = _combine(scorer.evidence_weights, evidence), evidence.checkable
+    scores, checkable = _combine(scorer.evidence_weights, evidence.kinds), evidence.checkable
     own = own_class(images.labels, evidence.predicted)
     lead, margin = _against_rivals(scores, own)
     # Among many classes, weak features spread an image's true one over several rivals.
@@ -221,7 +225,7 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
         sizes, support = classifiers.class_sizes[own], np.where(checkable, lead, np.nan)
         off_topic = off_topic_score(near, scorer.members, sizes, support)
     outlier = off_topic > 0.5
-    signals = _signals(margin, evidence, own, images, classifiers.scaling)
+    signals = _signals(scorer.typicality_weights, evidence, own, images, classifiers.scaling)
     return Assessment(
         predicted=evidence.predicted,
         suggested=np.where(checkable & (lead < 0), scores.argmax(axis=1), own),
@@ -236,11 +240,9 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
 def _closeness(
     classifiers: Classifiers, images: Images, evidence: Evidence, own: np.ndarray
 ) -> np.ndarray:
-    neighbours = images.neighbours
-    similarity = np.where(evidence.distinct, neighbours.similarity, np.nan)
-    trusted = evidence.distinct & (classifiers.groups.votes[neighbours.rows] >= 0)
+    similarity = np.where(evidence.distinct, images.neighbours.similarity, np.nan)
     alignment = None if evidence.alignments is None else evidence.alignments.max(axis=1)
-    return closeness(similarity, trusted, classifiers.class_sizes[own], alignment)
+    return closeness(similarity, evidence.trusted, classifiers.class_sizes[own], alignment)
 
 
 def _against_best(scores: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -259,13 +261,15 @@ def _against_rivals(scores: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np
     return lead, lead - np.log(np.exp(rivals, out=rivals).sum(axis=1))
 
 
-def _weigh_evidence(evidence: Evidence, labels: np.ndarray) -> np.ndarray:
+def _weigh_evidence(
+    evidence: list[np.ndarray], checkable: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
     """The weight of each kind of evidence."""
-    kinds = np.stack(evidence.kinds, dtype=np.float64)
+    kinds = np.stack(evidence, dtype=np.float64)
     kinds -= kinds.mean(axis=2, keepdims=True)
     spreads = np.array([_spread(kind) for kind in kinds])
-    standard = kinds[:, evidence.checkable] / spreads[:, None, None]
-    weights = _fit_noisy_softmax(standard, labels[evidence.checkable]) / spreads
+    standard = kinds[:, checkable] / spreads[:, None, None]
+    weights = _fit_noisy_softmax(standard, labels[checkable]) / spreads
     return weights.astype(np.float32)
 
 
@@ -297,8 +301,9 @@ def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _signals(
-    margin: np.ndarray, evidence: Evidence, own: np.ndarray, images: Images, scaling: Scaling
+    weights: np.ndarray, evidence: Evidence, own: np.ndarray, images: Images, scaling: Scaling
 ) -> Signals:
+    _, margin = _against_rivals(_combine(weights, evidence.typicality_kinds), own)
     direction = logit = np.zeros_like(margin)
     if evidence.directions is not None:
         direction, _ = _against_best(evidence.directions, own)

@@ -199,6 +199,7 @@ def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
         for name, dims in _LEAVE_ONE_OUT.items():
             model.put(f"loo_{name}", getattr(leave_one_out, name), dims)
     model.put("evidence_weights", scorer.evidence_weights, ["evidence"])
+    model.put("typicality_weights", scorer.typicality_weights, ["typicality_evidence"])
     model.put("fit_weights", scorer.blend, ["statistic", "sign"])
     if scorer.members:
         model.put("closeness", scorer.members, ["median_and_spread"])
@@ -206,14 +207,15 @@ def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
 
 def read_scorer(commit: Commit) -> Scorer:
     """Read a commit's scorer."""
-    model = commit.model
-    # Some commits of format 1 weigh the evidence apart for typicality, which is all that a new
-    # image asks of them.
+    model, weights = commit.model, commit.model.read("evidence_weights")
+    # Some older stores have one set of weights for both uses.
     separate = model.has("typicality_weights")
-    weights = model.read("typicality_weights" if separate else "evidence_weights")
+    typicality_weights = model.read("typicality_weights") if separate else weights
     members = Members(*model.read("closeness").tolist()) if model.has("closeness") else None
     blend = Blend(*model.read("fit_weights"))
-    return Scorer(read_classifiers(commit, len(weights)), weights, blend, members)
+    return Scorer(
+        read_classifiers(commit, len(weights)), weights, typicality_weights, blend, members
+    )
 
 
 def write_reference(model: Group, reference: Reference) -> None:

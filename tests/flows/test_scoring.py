@@ -107,6 +107,7 @@ def test_an_older_store_scores_new_images_as_it_did(tmp_path):
     )
     for column in "fit", "typicality":
         np.testing.assert_allclose(found[column], val.read(column), rtol=1e-3, atol=1e-4)
+    assert found["suggested_label"].tolist() == val.read("suggested_label").tolist()
     assert np.isnan(found["off_topic"]).all()
     assert not found["outlier"].any()
 

@@ -55,10 +55,10 @@ def test_the_order_of_the_rows_changes_no_role(rows, random):
     assert roles(rows) == roles(random.sample(rows, len(rows)))
 
 
-def test_a_class_keeps_its_votes_if_half_are_doubted():
+def test_a_class_stays_trusted_if_half_are_doubted():
     labels, doubted = np.repeat([0, 1], 4), np.array([1, 0, 0, 0, 1, 1, 0, 0], bool)
     found = Groups.of(np.arange(8), random_keys(8), labels).doubting(doubted)
-    assert found.votes.tolist() == [-1, 0, 0, 0, 1, 1, 1, 1]
+    assert found.trusted.tolist() == [0, 1, 1, 1, 1, 1, 1, 1]
 
 
 def test_each_other_group_counts_once_among_the_neighbours():

@@ -40,16 +40,16 @@ def test_a_row_that_was_never_seen_gets_what_the_whole_heads_give():
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def test_scores_hardly_depend_on_the_folds():
+def test_typicality_does_not_depend_on_the_folds():
     features, truth = blobs(300, width=100, classes=10, spread=3)
     labels = mislabel(truth, 0.1)
     first, second = (
         PrototypeDescriptor().fit(features, labels, random_keys(300, seed)).scores_
         for seed in (0, 1)
     )
-    # Only the choice of the doubted labels, which lose their votes, goes by the folds.
-    for column in "typicality", "suspicion":
-        assert (first[column] - second[column]).abs().mean() < 0.02
+    np.testing.assert_allclose(first.typicality, second.typicality, atol=1e-4)
+    # Only the choice of the doubted labels goes by the folds.
+    assert (first.suspicion - second.suspicion).abs().mean() < 0.02
 
 
 @pytest.mark.parametrize("copies", [1, 4])
