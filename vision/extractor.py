@@ -241,7 +241,7 @@ def _cpu_batch(identity: Identity) -> int:
     """Small batches stay in a core's cache. Tiny images need more, to repay each call."""
     preprocessing = identity.preprocessing
     if preprocessing.patch:  # Each call with a shape that may vary has a cost of its own.
-        return min(max(400_000 // preprocessing.size**2, 1), 8)
+        return min(max(8 * 224**2 // preprocessing.size**2, 1), 8)
     return min(max(100_000 // math.prod(preprocessing.crop), 2), 64)
 
 
