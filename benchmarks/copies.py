@@ -187,7 +187,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(measurements)}")
     parser.add_argument("--work", type=Path, default=Path("build/benchmarks/copies"))
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--rows", type=int, default=1_000_000, help="the copies of one image")
     parser.add_argument("--tuning", action="store_true", help="plant in the other classes")
     options = parser.parse_args()

@@ -1,6 +1,6 @@
 """The workers' tasks that find copies. Each reads rows from all over a commit, by position."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from PIL import Image
 from ..analysis.duplicates import read_features
 from ..methods.audit.alignment import SIDE, sketch
 from ..methods.audit.copies import ReadFeatures
-from ..methods.audit.matching import match_pairs
+from ..methods.audit.matching import COLOUR_SIDE, Pictures, match_pairs
 from ..methods.vectors import batches
 from ..storage.store.commits import Commit
 from ..storage.store.root import Store
@@ -32,27 +32,30 @@ def with_sketches(item: Any, function: Callable[[Any, ReadFeatures], Any], commi
 
 def sketch_images(positions: np.ndarray, commit: Commit, store: Store) -> np.ndarray:
     """Return the `sketch` of the thumbnails at some distinct positions, in ascending order."""
-    pictures = _read_pictures(positions, commit, store)[0]
+    pictures = _read_pictures(positions, commit, store).grey
     return np.vstack([sketch(pictures[batch]) for batch in batches(len(pictures), SIDE**2)])
 
 
 def match_thumbnails(pairs: np.ndarray, commit: Commit, store: Store) -> np.ndarray:
     """Return what `match_pairs` says of the thumbnails at some pairs of positions, (pair, 2)."""
     positions, places = np.unique(pairs, return_inverse=True)
-    return match_pairs(*_read_pictures(positions, commit, store), places)
+    return match_pairs(_read_pictures(positions, commit, store), places)
 
 
-def _read_pictures(
-    positions: np.ndarray, commit: Commit, store: Store
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pictures and sizes that `match_pairs` takes, at some ascending positions."""
-    # An image without a thumbnail stays black, which matches nothing.
-    pictures, sizes = np.zeros((len(positions), SIDE, SIDE), np.uint8), np.ones(len(positions))
-    for split, found, rows in commit.locate(positions):
-        jpegs = store.thumbnails(split, rows) if len(rows) else []
-        for place, jpeg in zip(np.searchsorted(positions, found), jpegs, strict=True):
-            if jpeg:
-                image = open_thumbnail(jpeg).convert("L")
-                pictures[place] = image.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-                sizes[place] = (image.width * image.height) ** 0.5
-    return pictures, sizes
+def pictures_of(jpegs: Sequence[bytes]) -> Pictures:
+    """Decode some thumbnails. An empty one stays black, which matches nothing."""
+    grey, sizes = np.zeros((len(jpegs), SIDE, SIDE), np.uint8), np.ones(len(jpegs))
+    colours = np.zeros((len(jpegs), COLOUR_SIDE, COLOUR_SIDE, 3), np.uint8)
+    for place, jpeg in enumerate(jpegs):
+        if jpeg:
+            image = open_thumbnail(jpeg)
+            grey[place] = image.convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+            colours[place] = image.resize((COLOUR_SIDE, COLOUR_SIDE), Image.Resampling.BOX)
+            sizes[place] = (image.width * image.height) ** 0.5
+    return Pictures(grey, colours, sizes)
+
+
+def _read_pictures(positions: np.ndarray, commit: Commit, store: Store) -> Pictures:
+    """The pictures at some distinct positions, in ascending order."""
+    places = [(split, rows) for split, _, rows in commit.locate(positions) if len(rows)]
+    return pictures_of([jpeg for place in places for jpeg in store.thumbnails(*place)])

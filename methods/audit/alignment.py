@@ -13,8 +13,8 @@ import numpy as np
 SIDE = 48
 
 _MIDDLE = 0.7  # the share of each side that the search looks for in the other picture
-_SCALES = (0.76, 0.87, 1.0)
-_STRIDE = 0.16  # between the windows that are tried, where a picture is 2 wide
+_SCALES = (0.76, 1.0)
+_STRIDE = 0.125  # between the windows that are tried, where a picture is 2 wide
 _WAVES = 5  # cosines along each side, by which a window is described
 _LEVELS = ((16, 4), (24, 3))  # the side at which steps are taken, and their number
 _SKETCH_WAVES = 6
@@ -115,7 +115,7 @@ def sample(
 
     Parameters
     ----------
-    pictures : float32 array of shape (n, SIDE, SIDE)
+    pictures : float32 array of shape (n, size, size)
     warps : array of shape (n, 2, 3)
     side : int
         The number of places along each side of the grid.
@@ -127,18 +127,18 @@ def sample(
     values : array of shape (n, side, side)
     inside : bool array of shape (n, side, side)
     """
-    grid, count = _grid(side), len(pictures)
+    grid, (count, size, _) = _grid(side), pictures.shape
     places = (warps.transpose(1, 0, 2).reshape(-1, 3) @ grid).reshape(2, count, -1)
     inside = (np.abs(places) < 1 - margin).all(axis=0) & (np.abs(grid[:2]) < 1 - margin).all(axis=0)
-    places *= SIDE / 2
-    places += (SIDE - 1) / 2
-    corners = np.floor(places.clip(0, SIDE - 1.001, out=places))
+    places *= size / 2
+    places += (size - 1) / 2
+    corners = np.floor(places.clip(0, size - 1.001, out=places))
     right, down = places - corners
-    at = (corners[1] * SIDE + corners[0]).astype(np.intp) + SIDE**2 * np.arange(count)[:, None]
+    at = (corners[1] * size + corners[0]).astype(np.intp) + size**2 * np.arange(count)[:, None]
     flat = pictures.ravel()
-    upper, lower = flat.take(at), flat[SIDE:].take(at)
+    upper, lower = flat.take(at), flat[size:].take(at)
     upper += right * (flat[1:].take(at) - upper)
-    lower += right * (flat[SIDE + 1 :].take(at) - lower)
+    lower += right * (flat[size + 1 :].take(at) - lower)
     upper += down * (lower - upper)
     return upper.reshape(count, side, side), inside.reshape(count, side, side)
 

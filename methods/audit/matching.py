@@ -10,6 +10,9 @@ import numpy as np
 
 from .alignment import SIDE, gaussian, refine, sample, search
 
+#: The side of a picture's colours, in pixels.
+COLOUR_SIDE = 12
+
 _BATCH = 16  # pairs at a time, whose arrays then stay in the CPU's cache
 _SCREEN = 0.8  # the correlation of coarse patterns below which a pair is not aligned
 _MARGIN = 0.07  # along the edges, where frames and the corners of a rotation lie
@@ -22,6 +25,24 @@ _MOST_DIFFERENCE = 1.0, 0.35  # between copies of 32 pixels, and of `SIDE` or mo
 #: What `match_pairs` says of a pair. A copy is *altered* if it is a crop of the other, or was
 #: rotated and so has black corners.
 DIFFERENT, COPIES, FIRST_ALTERED, SECOND_ALTERED = range(4)
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Whole images, each squeezed into a square.
+
+    Attributes
+    ----------
+    grey : uint8 array of shape (n, SIDE, SIDE)
+    colours : uint8 array of shape (n, COLOUR_SIDE, COLOUR_SIDE, 3)
+        Red, green and blue.
+    sizes : array of shape (n,)
+        The geometric mean of the width and the height that each had before.
+    """
+
+    grey: np.ndarray
+    colours: np.ndarray
+    sizes: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -39,7 +60,7 @@ class Comparison:
     contrast : ndarray
         The strength of the fine patterns, in grey levels.
     tones : ndarray
-        How far their grey levels differ once the brightness is matched, relative to `contrast`.
+        How far their smoothed grey levels differ at equal brightness, relative to `contrast`.
     gain : ndarray
         How many times brighter the second is than the first.
     ground : ndarray
@@ -58,15 +79,12 @@ class Comparison:
     overlap: np.ndarray
 
 
-def match_pairs(pictures: np.ndarray, sizes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def match_pairs(pictures: Pictures, pairs: np.ndarray) -> np.ndarray:
     """Tell which pairs of pictures are copies of one photograph.
 
     Parameters
     ----------
-    pictures : uint8 array of shape (n, SIDE, SIDE)
-        Grey pictures, each a whole image squeezed into a square.
-    sizes : array of shape (n,)
-        The geometric mean of the width and the height that each had before.
+    pictures : Pictures
     pairs : int array of shape (pair, 2)
 
     Returns
@@ -78,7 +96,7 @@ def match_pairs(pictures: np.ndarray, sizes: np.ndarray, pairs: np.ndarray) -> n
     warps = np.empty((len(pairs), 2, 3), np.float32)
     for start in range(0, len(pairs), _BATCH):
         batch = slice(start, start + _BATCH)
-        first, second = pictures[pairs[batch].T].astype(np.float32)
+        first, second = pictures.grey[pairs[batch].T].astype(np.float32)
         (ahead, warp), (back, inverse) = search(first, second), search(second, first)
         correlation[batch], swapped[batch] = np.maximum(ahead, back), back > ahead
         warps[batch] = np.where(swapped[batch, None, None], inverse, warp)
@@ -90,11 +108,12 @@ def match_pairs(pictures: np.ndarray, sizes: np.ndarray, pairs: np.ndarray) -> n
     )
     for start in range(0, len(passed), _BATCH):
         at = passed[start : start + _BATCH]
-        first, second = pictures[pairs[at].T].astype(np.float32)
+        first, second = pictures.grey[pairs[at].T].astype(np.float32)
         refined = refine(first, second, warps[at])
         altered = _altered(first, second, refined)
         altered = np.where(swapped[at], altered[::-1], altered)
-        copies = _are_copies(first, second, refined, sizes[pairs[at]])
+        tints = _tint_difference(pictures.colours[pairs[at].T], refined)
+        copies = _are_copies(first, second, refined, pictures.sizes[pairs[at]], tints)
         verdicts[at] = np.select(
             [~copies, *altered], [DIFFERENT, FIRST_ALTERED, SECOND_ALTERED], COPIES
         )
@@ -129,14 +148,15 @@ def compare(
     gain = (_total(unclipped * second) + 100) / (_total(unclipped * first) + 100)
     up, down = np.maximum(gain, 1), np.minimum(gain, 1)
     first, second = np.minimum(first, 255 / up) * mask, np.minimum(second, 255 * down) * mask
-    tones = np.sqrt(_total((first * up - second / down) ** 2) / pixels)
 
     layers = np.stack([first, second, mask + 1e-6])
     fine, coarse = (
         _smooth(layers, np.stack([gaussian(SIDE, sigma / across) for across in resolution]))
         for sigma in (1.2, 3.0)
     )
-    patterns = (fine[:2] / fine[2] - coarse[:2] / coarse[2]) * mask
+    fine, coarse = fine[:2] * (mask / fine[2]), coarse[:2] * (mask / coarse[2])
+    tones = np.sqrt(_total((coarse[0] * up - coarse[1] / down) ** 2) / pixels)
+    patterns = fine - coarse
     strengths = np.sqrt(_total(patterns**2) / pixels) + 1e-3
     x, y = patterns / strengths
     contrast = strengths.min(axis=0)
@@ -161,7 +181,7 @@ def compare(
 
 
 def _are_copies(
-    first: np.ndarray, second: np.ndarray, warps: np.ndarray, sizes: np.ndarray
+    first: np.ndarray, second: np.ndarray, warps: np.ndarray, sizes: np.ndarray, tints: np.ndarray
 ) -> np.ndarray:
     """Whether aligned pictures, whose `sizes` have shape (n, 2), are copies."""
     area = np.abs(np.linalg.det(warps[:, :, :2]))
@@ -169,13 +189,14 @@ def _are_copies(
     resolution = np.minimum(enlarged, sizes[:, 1]).clip(8, SIDE).round().astype(int)
     found = compare(first, second, warps, resolution)
 
-    # Equal tones are evidence too, which plain pictures need. Among a few pixels, all is detail.
-    evidence = found.detail * np.minimum(sizes.max(axis=1) / 28, 1) + 0.4 * np.maximum(
-        0.75 - found.tones, 0
-    )
+    # Equal tones are evidence too, which plain pictures need. Both count for less among a few
+    # pixels, where everything is detail.
+    size = sizes.max(axis=1)
+    evidence = found.detail * np.minimum(size / 28, 1)
+    evidence += np.interp(size, [24, 32], [0, 0.4]) * np.maximum(0.45 - found.tones, 0)
     # In a very small image, resampling alone changes whole spots. In a larger one, a spot that
     # differs is another subject.
-    most = np.interp(sizes.max(axis=1), [32, SIDE], _MOST_DIFFERENCE)
+    most = np.interp(size, [32, SIDE], _MOST_DIFFERENCE)
     # Different products look much alike when they are cut out and put on white or black.
     cut_out = np.interp(found.ground, [0.05, 0.2], [0, 1])
     earned = 3.2 * (evidence - _LEAST_EVIDENCE) * (1 - 0.6 * cut_out)
@@ -183,10 +204,23 @@ def _are_copies(
 
     # A picture with next to no detail matches only itself, or its mirror image, in the same place.
     unmoved = np.abs(np.abs(warps) - np.eye(2, 3)).max(axis=(1, 2)) < 0.01
-    alike = (found.difference < 0.1) & (found.tones < 0.4) & (np.abs(found.gain - 1) < 0.03)
+    alike = (found.difference < 0.1) & (found.tones < size / 400) & (np.abs(found.gain - 1) < 0.03)
     enough = (found.overlap * np.minimum(area, 1) > _LEAST_OVERLAP) & (found.contrast > 1)
+    # A recoloured photograph is a copy, but a plain shape in other colours is not.
+    enough &= (found.detail > 0.58) | (tints < 0.04)
     enough &= found.correlation > _LEAST_CORRELATION
     return enough & ((found.difference < limit) | (unmoved & alike))
+
+
+def _tint_difference(colours: np.ndarray, warps: np.ndarray) -> np.ndarray:
+    """How far the shares of red, green and blue differ, given `colours` of shape (2, n, ...)."""
+    # Black has no tint, so the shares of dark pixels are drawn toward a third.
+    shares = colours.transpose(0, 4, 1, 2, 3) + np.float32(30)
+    shares /= shares.sum(axis=1, keepdims=True)
+    planes = shares[0].reshape(-1, COLOUR_SIDE, COLOUR_SIDE)
+    first, inside = sample(planes, np.tile(warps, (3, 1, 1)), COLOUR_SIDE, _MARGIN)
+    differences = _total(np.abs(first - shares[1].reshape(first.shape)) * inside)
+    return (differences / np.maximum(_total(inside), 1)).reshape(3, -1).sum(axis=0)
 
 
 def _altered(first: np.ndarray, second: np.ndarray, warps: np.ndarray) -> np.ndarray:
