@@ -142,20 +142,24 @@ def shrunk(image: Image.Image) -> Image.Image:
     return image.resize(size, Image.Resampling.BILINEAR, reducing_gap=1.5)
 
 
-def open_thumbnail(jpeg: bytes) -> Image.Image:
+def open_thumbnail(jpeg: bytes, mode: str = "RGB") -> Image.Image:
     """Decode a stored thumbnail.
 
     Parameters
     ----------
     jpeg : bytes
         What `thumbnail` made. No other format is read, since the store may be somebody else's.
+    mode : {"RGB", "L"}, default="RGB"
+        Grey is quicker, because the colour planes are then not decoded.
 
     Returns
     -------
     PIL.Image.Image
-        The picture, in mode RGB.
+        The picture, in that mode.
     """
-    return Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert("RGB")
+    image = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
+    image.draft(mode, None)
+    return image.convert(mode)
 
 
 def _decode_file(data: bytes, at_least: int | None) -> Decoded:

@@ -164,3 +164,9 @@ def test_a_thumbnail_shows_the_whole_image_and_is_never_enlarged(size, expected)
     picture = open_thumbnail(thumbnail(Image.new("RGB", size, (200, 30, 60))))
     assert picture.size == expected
     assert np.abs(np.asarray(picture) - np.array([200, 30, 60])).max() <= 3
+
+
+def test_a_thumbnail_opens_in_grey():
+    picture = open_thumbnail(thumbnail(RGB), "L")
+    assert picture.mode == "L"
+    assert np.abs(np.asarray(picture, float) - np.asarray(GREY)).mean() < 2
