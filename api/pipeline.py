@@ -15,7 +15,7 @@ from typing import Any
 from ..analysis.summary import RunSummary
 from ..flows.options import RunOptions
 from ..flows.parameters import Location, takes
-from ..flows.services import local_server, local_services
+from ..flows.services import local_api, local_server, local_services
 from ..streams import protect_streams
 
 
@@ -45,14 +45,16 @@ def run(options: RunOptions) -> RunSummary:
     (48, 3)
     """
     start = perf_counter()
-    with local_services(options.scheduler, options.device, options.workers):
+    with local_api(), ExitStack() as stack:
         from ..flows.stages.prepare import prepared_ahead
 
-        with prepared_ahead(options):
-            from ..flows.describe import describe
-            from ..flows.runtime.launch import launch
+        # The flow starts a cluster itself if it finds work after all, only later.
+        if stack.enter_context(prepared_ahead(options)):
+            stack.enter_context(local_services(options.scheduler, options.device, options.workers))
+        from ..flows.describe import describe
+        from ..flows.runtime.launch import launch
 
-            summary = launch(describe, options)
+        summary = launch(describe, options)
     return replace(summary, seconds=perf_counter() - start)
 
 

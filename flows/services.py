@@ -5,7 +5,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import TypicaError
@@ -93,6 +93,20 @@ def local_cluster(device: str = "auto", workers: int | None = None) -> Iterator[
 
 
 @contextmanager
+def local_api() -> Iterator[Services]:
+    """Start a temporary Prefect server for this block, unless one is running or configured."""
+    # A Python program may have changed either since it imported typica.
+    bypass_proxy()
+    protect_streams()
+    services = running.get() or Services()
+    with ExitStack() as stack:
+        if not services.server and not os.environ.get("PREFECT_API_URL"):
+            services = replace(services, server=stack.enter_context(local_server()))
+        stack.callback(running.reset, running.set(services))
+        yield services
+
+
+@contextmanager
 def local_services(
     scheduler: str | None = None, device: str = "auto", workers: int | None = None
 ) -> Iterator[None]:
@@ -115,16 +129,10 @@ def local_services(
     ------
     None
     """
-    # A Python program may have changed either since it imported typica.
-    bypass_proxy()
-    protect_streams()
-    outer = running.get() or Services()
-    server, cluster = outer.server, outer.cluster
-    with ExitStack() as stack:
-        if not server and not os.environ.get("PREFECT_API_URL"):
-            server = stack.enter_context(local_server())
+    with local_api() as outer, ExitStack() as stack:
+        cluster = outer.cluster
         if not scheduler and (not cluster or workers not in (None, outer.workers)):
             cluster = stack.enter_context(local_cluster(device, workers))
-        token = running.set(Services(server, cluster, workers or outer.workers))
+        token = running.set(Services(outer.server, cluster, workers or outer.workers))
         stack.callback(running.reset, token)
         yield

@@ -1,15 +1,20 @@
 """A flow's connection to its Dask cluster, and the checks of its workers."""
 
 import asyncio
+import inspect
+import pickle
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
+from uuid import uuid4
 
+import cloudpickle
+from dask.utils import funcname
 from distributed import Client, Security
 from prefect.context import SettingsContext, get_settings_context
 from prefect.settings import Settings, get_current_settings
@@ -23,6 +28,23 @@ from .launch import api_problem
 
 #: How long a run waits for a worker that can take its tasks, as when a batch queue is slow.
 PATIENCE_SECONDS = 900
+
+_SUBMIT_OPTIONS = inspect.getfullargspec(Client.submit).kwonlyargs
+
+
+class _SealingClient(Client):
+    """Sends each call as bytes. The scheduler would otherwise import all that the call needs."""
+
+    def submit(self, func: Any, *args: Any, key: Any = None, **options: Any) -> Any:
+        """Submit a call, as `Client.submit` does."""
+        own = {name: options.pop(name) for name in _SUBMIT_OPTIONS if name in options}
+        sealed = cloudpickle.dumps(partial(func, *args, **options))
+        key = key or f"{funcname(func)}-{uuid4()}"
+        return super().submit(lambda call: pickle.loads(call)(), sealed, key=key, **own)
+
+
+class _Client(PrefectDaskClient, _SealingClient):
+    """Turns a Prefect task into a call, and then seals that."""
 
 
 @dataclass
@@ -62,7 +84,7 @@ class Connection:
                 tls_client_key=key,
             )
         try:
-            client = PrefectDaskClient(address, set_as_default=False, security=security)
+            client = _Client(address, set_as_default=False, security=security)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise TypicaError(
                 f"The Dask scheduler at {address} does not answer ({error}): "

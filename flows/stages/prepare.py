@@ -11,6 +11,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from ...analysis.diff import list_as_before
 from ...errors import TypicaError
 from ...methods.zeroshot.hierarchy import Hierarchy
@@ -104,16 +106,35 @@ def prepare_run(options: RunOptions, mapper: Mapper = map_locally) -> Preparatio
 
 
 @contextmanager
-def prepared_ahead(options: RunOptions) -> Iterator[None]:
+def prepared_ahead(options: RunOptions) -> Iterator[bool]:
     """Prepare a run now, if its source is local, for the flow that starts in this block.
 
     Prefect would store a flow's parameters on its server, so the listing cannot go as one of them.
+
+    Yields
+    ------
+    bool
+        Whether the run is likely to need workers, which are then best started at once.
     """
-    token = _ahead.set([prepare_run(options)] if _is_local(options) else [])
+    found = [prepare_run(options)] if _is_local(options) else []
+    token = _ahead.set(found)
     try:
-        yield
+        yield not found or options.verify or not _looks_unchanged(found[0])
     finally:
         _ahead.reset(token)
+
+
+def _looks_unchanged(found: Preparation) -> bool:
+    """Whether a collection has the very files of its last commit, to judge by their stamps."""
+    previous, items = found.previous, found.listing.items
+    if not previous or previous.lacks_columns or found.hierarchy:
+        return False
+    names = items["split"].unique()
+    try:
+        stored = [previous.split(name).read("stamp") for name in names]
+    except TypicaError:  # The split is new or damaged, and the flow deals with either.
+        return False
+    return np.array_equal(np.sort(np.concatenate(stored)), np.sort(items["stamp"].to_numpy()))
 
 
 def _is_local(options: RunOptions) -> bool:

@@ -127,8 +127,8 @@ def speed_note(engine: OpenVinoEngine, identity: Identity, files: StoredFiles) -
         with np.load(files("int8")) as stored:
             images, _ = unpack_probe(stored)
         default = default_engine(identity, files, 1, engine.batch)
-        ratio = cpu_seconds(default, images[:1]) / cpu_seconds(engine, images[:1])
-        (folder / "ratio").write_text(str(ratio))
+        theirs, ours = cpu_seconds([default, engine], images[0])
+        (folder / "ratio").write_text(str(theirs / ours))
 
     try:
         folder = cached(f"int8-{cpu_key(files('int8').name)}", measure)
@@ -155,12 +155,10 @@ def _by_layers(model: ov.Model, pixels: list[np.ndarray]) -> Iterator[ov.Model]:
         quantise([(layers[n], inputs[n].with_headroom()) for n in sorted(numbers)], kernel)
         return quantised
 
-    def seconds(kernel: Kernel) -> float:
-        engine = OpenVinoEngine(rounded(kernel, layers, inputs), precisions()[0], 1, 1)
-        return cpu_seconds(engine, pixels[:1])
-
-    layers = range(len(inputs))
-    with_layers = partial(rounded, min(get_args(Kernel), key=seconds))
+    layers, kernels = range(len(inputs)), get_args(Kernel)
+    engines = [OpenVinoEngine(rounded(k, layers, inputs), precisions()[0], 1, 1) for k in kernels]
+    with_layers = partial(rounded, kernels[cpu_seconds(engines, pixels[0]).argmin()])
+    del engines
     yield with_layers(layers, inputs)
     # On flat backgrounds the first block makes the same error in every token.
     yield with_layers(layers[4:], inputs)

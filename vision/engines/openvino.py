@@ -22,7 +22,8 @@ from .base import EngineError, agrees, one_by_one, unpack_probe
 from .quantisation import Kernel, quantise_rotated
 
 # Raise this when a conversion or an engine's choice would change, so that they are made again.
-_RECIPE = 6
+_RECIPE = 7
+_TIMING_ROUNDS = 7
 
 
 class OpenVinoEngine:
@@ -152,16 +153,28 @@ def cpu_key(*parts: object) -> str:
     return _key(*parts, name, extensions, precisions())
 
 
-def cpu_seconds(engine: OpenVinoEngine, images: Sequence[np.ndarray]) -> float:
-    """Time an engine on some inputs, in CPU time, which other programs hardly disturb."""
-    batches = [np.stack([image] * engine.batch) for image in images]
+def cpu_seconds(engines: Sequence[OpenVinoEngine], image: np.ndarray) -> np.ndarray:
+    """Time some engines on one input.
 
-    def once() -> float:
+    Parameters
+    ----------
+    engines : sequence of OpenVinoEngine
+        They take turns, and their CPU time is counted, so that a busy machine misleads little.
+    image : ndarray of shape (height, width, 3)
+        The input, with which each engine's batch is filled.
+
+    Returns
+    -------
+    ndarray of shape (n_engines,)
+        The least time that each took for an image.
+    """
+
+    def once(engine: OpenVinoEngine) -> float:
         start = time.process_time()
-        engine(batches)
+        engine([np.stack([image] * engine.batch)])
         return (time.process_time() - start) / engine.batch
 
-    return min(once() for _ in range(3))
+    return np.min([list(map(once, engines)) for _ in range(_TIMING_ROUNDS)], axis=0)
 
 
 def default_engine(
@@ -208,25 +221,28 @@ def _choose(conversion: Path, mixed: bool, folder: Path) -> None:
     """Try each way to run a conversion, and record in `folder` the fastest that is faithful."""
     with np.load(conversion / "probe.npz") as probe:
         images, features = unpack_probe(probe)
-    choice: dict[str, Any] = {"failure": "OpenVINO disagrees with float32"}
-    least, best = np.inf, None
-    kernels = (None, *get_args(Kernel)) if mixed else (None,)
-    for kernel, precision in product(kernels, reversed(precisions())):
+    faithful, failure = [], "OpenVINO disagrees with float32"
+
+    def build(kernel: Kernel | None, precision: str) -> ov.Model:
         model = ov.Core().read_model(conversion / "model.xml")
+        if kernel:
+            quantise_rotated(model, images, kernel, precision)
+        return model
+
+    for kernel, precision in product((None, *get_args(Kernel)) if mixed else (None,), precisions()):
         try:
-            if kernel:
-                quantise_rotated(model, images, kernel, precision)
-            engine = OpenVinoEngine(model.clone(), precision, 1, 1)
-            faithful = agrees(one_by_one(engine, images), features)
+            engine = OpenVinoEngine(build(kernel, precision), precision, 1, 1)
+            if agrees(one_by_one(engine, images), features):
+                faithful.append((engine, kernel, precision))
         except RuntimeError as error:
-            if not best:
-                choice = {"failure": f"OpenVINO cannot run it: {str(error).strip()[-150:]}"}
-            continue
-        # The more exact ways come first, and a near tie goes to them.
-        if faithful and (seconds := cpu_seconds(engine, images[:1])) < 0.95 * least:
-            least, best, choice = seconds, model, {"precision": precision, "kernel": kernel}
-    if best and choice["kernel"]:
-        ov.save_model(best, folder / "model.xml", compress_to_fp16=False)
+            failure = f"OpenVINO cannot run it: {str(error).strip()[-150:]}"
+    choice: dict[str, Any] = {"failure": failure}
+    if faithful:
+        seconds = cpu_seconds([engine for engine, _, _ in faithful], images[0])
+        _, kernel, precision = faithful[seconds.argmin()]
+        choice = {"precision": precision, "kernel": kernel}
+        if kernel:
+            ov.save_model(build(kernel, precision), folder / "model.xml", compress_to_fp16=False)
     (folder / "choice.json").write_text(json.dumps(choice))
 
 

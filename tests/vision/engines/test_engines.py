@@ -83,7 +83,9 @@ def test_the_eight_bit_layers_keep_the_default_fidelity_with_either_kernel(kerne
 def test_the_fastest_faithful_way_is_chosen_once(fastest, tiny, monkeypatch):
     monkeypatch.setattr(openvino_engine, "precisions", lambda: ["bf16", "f32"])
     monkeypatch.setattr(openvino_engine, "agrees", lambda *_: True)
-    monkeypatch.setattr(openvino_engine, "cpu_seconds", lambda e, _: 2 - (fastest in e.name))
+    monkeypatch.setattr(
+        openvino_engine, "cpu_seconds", lambda es, _: np.array([fastest not in e.name for e in es])
+    )
     assert load_extractor(*tiny).engine.name == f"openvino {fastest}"
     monkeypatch.setattr(openvino_engine, "cpu_seconds", lambda *_: pytest.fail("timed again"))
     assert load_extractor(*tiny).engine.name == f"openvino {fastest}"
@@ -99,7 +101,7 @@ def test_int8_says_when_it_is_not_clearly_faster(gain, said, tmp_path, monkeypat
     identity = replace(card.identity, options=whole.options(), frozen={"weights": "x"})
     pixels = list(map(whole, photographs(12)))
     files("int8").write_bytes(calibrate_int8(openvino_engine.converted(identity, files), pixels))
-    monkeypatch.setattr(int8, "cpu_seconds", lambda e, _: 1 if "int8" in e.name else gain)
+    monkeypatch.setattr(int8, "cpu_seconds", lambda engines, _: (gain, 1))
     extractor = load_extractor(replace(identity, fidelity="int8"), files)
     assert ("not clearly faster than the default (1.10 times" in extractor.note) == said
     exact = load_extractor(identity, files)(map(jpeg, photographs(5))).features
