@@ -45,14 +45,17 @@ def match_thumbnails(pairs: np.ndarray, commit: Commit, store: Store) -> np.ndar
 def pictures_of(jpegs: Sequence[bytes]) -> Pictures:
     """Decode some thumbnails. An empty one stays black, which matches nothing."""
     grey, sizes = np.zeros((len(jpegs), SIDE, SIDE), np.uint8), np.ones(len(jpegs))
-    colours = np.zeros((len(jpegs), COLOUR_SIDE, COLOUR_SIDE, 3), np.uint8)
     for place, jpeg in enumerate(jpegs):
         if jpeg:
             image = open_thumbnail(jpeg)
             grey[place] = image.convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-            colours[place] = image.resize((COLOUR_SIDE, COLOUR_SIDE), Image.Resampling.BOX)
             sizes[place] = (image.width * image.height) ** 0.5
-    return Pictures(grey, colours, sizes)
+
+    def read_colours(place: int) -> np.ndarray:
+        image = open_thumbnail(jpegs[place])
+        return np.asarray(image.resize((COLOUR_SIDE, COLOUR_SIDE), Image.Resampling.BOX))
+
+    return Pictures(grey, sizes, read_colours)
 
 
 def _read_pictures(positions: np.ndarray, commit: Commit, store: Store) -> Pictures:

@@ -4,6 +4,7 @@ Any two drawings of the digit 1, or two plain shirts, can be laid over each othe
 So the difference that a pair may have depends on how much detail it shows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,15 +35,15 @@ class Pictures:
     Attributes
     ----------
     grey : uint8 array of shape (n, SIDE, SIDE)
-    colours : uint8 array of shape (n, COLOUR_SIDE, COLOUR_SIDE, 3)
-        Red, green and blue.
     sizes : array of shape (n,)
         The geometric mean of the width and the height that each had before.
+    read_colours : callable
+        Takes a picture's number and returns its RGB, (COLOUR_SIDE, COLOUR_SIDE, 3). Few need it.
     """
 
     grey: np.ndarray
-    colours: np.ndarray
     sizes: np.ndarray
+    read_colours: Callable[[int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -112,8 +113,11 @@ def match_pairs(pictures: Pictures, pairs: np.ndarray) -> np.ndarray:
         refined = refine(first, second, warps[at])
         altered = _altered(first, second, refined)
         altered = np.where(swapped[at], altered[::-1], altered)
-        tints = _tint_difference(pictures.colours[pairs[at].T], refined)
-        copies = _are_copies(first, second, refined, pictures.sizes[pairs[at]], tints)
+        copies, plain = _are_copies(first, second, refined, pictures.sizes[pairs[at]])
+        # A recoloured photograph is a copy, but a plain shape in other colours is not.
+        for place in np.flatnonzero(copies & plain):
+            colours = np.stack([pictures.read_colours(number) for number in pairs[at[place]]])
+            copies[place] = _tint_difference(colours, refined[place]) < 0.04
         verdicts[at] = np.select(
             [~copies, *altered], [DIFFERENT, FIRST_ALTERED, SECOND_ALTERED], COPIES
         )
@@ -181,9 +185,9 @@ def compare(
 
 
 def _are_copies(
-    first: np.ndarray, second: np.ndarray, warps: np.ndarray, sizes: np.ndarray, tints: np.ndarray
-) -> np.ndarray:
-    """Whether aligned pictures, whose `sizes` have shape (n, 2), are copies."""
+    first: np.ndarray, second: np.ndarray, warps: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether aligned pictures, whose `sizes` have shape (n, 2), are copies, and are plain."""
     area = np.abs(np.linalg.det(warps[:, :, :2]))
     enlarged = np.minimum(sizes[:, 0], 1.15 * SIDE) * np.sqrt(area)
     resolution = np.minimum(enlarged, sizes[:, 1]).clip(8, SIDE).round().astype(int)
@@ -206,21 +210,17 @@ def _are_copies(
     unmoved = np.abs(np.abs(warps) - np.eye(2, 3)).max(axis=(1, 2)) < 0.01
     alike = (found.difference < 0.1) & (found.tones < size / 400) & (np.abs(found.gain - 1) < 0.03)
     enough = (found.overlap * np.minimum(area, 1) > _LEAST_OVERLAP) & (found.contrast > 1)
-    # A recoloured photograph is a copy, but a plain shape in other colours is not.
-    enough &= (found.detail > 0.58) | (tints < 0.04)
     enough &= found.correlation > _LEAST_CORRELATION
-    return enough & ((found.difference < limit) | (unmoved & alike))
+    return enough & ((found.difference < limit) | (unmoved & alike)), found.detail < 0.58
 
 
-def _tint_difference(colours: np.ndarray, warps: np.ndarray) -> np.ndarray:
-    """How far the shares of red, green and blue differ, given `colours` of shape (2, n, ...)."""
+def _tint_difference(colours: np.ndarray, warp: np.ndarray) -> float:
+    """How far the shares of red, green and blue differ between the `colours` of one pair."""
     # Black has no tint, so the shares of dark pixels are drawn toward a third.
-    shares = colours.transpose(0, 4, 1, 2, 3) + np.float32(30)
+    shares = colours.transpose(0, 3, 1, 2) + np.float32(30)
     shares /= shares.sum(axis=1, keepdims=True)
-    planes = shares[0].reshape(-1, COLOUR_SIDE, COLOUR_SIDE)
-    first, inside = sample(planes, np.tile(warps, (3, 1, 1)), COLOUR_SIDE, _MARGIN)
-    differences = _total(np.abs(first - shares[1].reshape(first.shape)) * inside)
-    return (differences / np.maximum(_total(inside), 1)).reshape(3, -1).sum(axis=0)
+    first, inside = sample(shares[0], np.stack([warp] * 3), COLOUR_SIDE, _MARGIN)
+    return 3 * np.abs(first - shares[1])[inside].sum() / max(inside.sum(), 1)
 
 
 def _altered(first: np.ndarray, second: np.ndarray, warps: np.ndarray) -> np.ndarray:
