@@ -216,11 +216,11 @@ def overlapping_classes(
         if (_mistaken(one, *pair) + _mistaken(other, *pair[::-1])) / 2 < CONFUSED:
             continue
         centre, stretch = backdrop.origin(one.mean, other.mean)
-        within = [p.cosine - 2 * p.mean @ centre + centre @ centre for p in (one, other)]
+        within = [p.cosine + float((centre - 2 * p.mean) @ centre) for p in (one, other)]
         # Classes that hardly leave the centre have no direction to compare.
         if min(within) < max(INCOHERENT * LEAST_COHERENCE * (1 - backdrop.cosine), 1e-6):
             continue
-        between = (one.mean - centre) @ (other.mean - centre)
+        between = float((one.mean - centre) @ (other.mean - centre))
         if (likeness := _likeness(between, *within, stretch=stretch)) >= SAME_DIRECTION:
             found[pair] = min(likeness, 1)
     return found
