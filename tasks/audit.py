@@ -95,7 +95,7 @@ def _verdicts(commit: Commit) -> tuple[Verdicts, np.ndarray]:
     numbers = {"": -1} | {name: number for number, name in enumerate(commit.classes)}
     for column, values, wanted in (
         ("label", label, label < 0),
-        ("suggested_label", suggested, columns["review"]),
+        ("suggested_label", suggested, columns["review"] | (columns["suspicion"] > 0.5)),
     ):
         for split, positions, rows in commit.locate(np.flatnonzero(wanted)):
             names, places = np.unique(split.read(column, rows), return_inverse=True)

@@ -26,8 +26,8 @@ INCOHERENT = 0.2  # of the usual coherence
 LONELY = 0.85  # of the usual closeness, which a class of a few distinct styles still reaches
 OFF_TOPIC = 0.5  # a class with this share of off-topic images is incoherent in any case
 
-SAME_DIRECTION = 0.94  # the least likeness of two classes that overlap
-CONFUSED = 0.25  # and the least share of their images that are taken for each other
+SAME_DIRECTION = 0.92  # the least likeness of two classes that overlap
+CONFUSED = 0.2  # and the least share of their images that are taken for each other
 
 LEAST_PART, LEAST_SHARE = 5, 0.15  # the smaller part's images, and its share of the class
 OTHER_DIRECTION = 0.3  # the most likeness of two parts that are different things
@@ -35,7 +35,7 @@ LEAST_GAP = 3.75  # between the parts, in standard deviations; a halved normal c
 MOST_CROSSING = 0.15  # neighbours in the other part, where a random cut has 1
 STRAY_CROSSING = 3  # and those of this many images, which a small class can have by chance
 MEMBER = 1 / 3  # how far an image must reach from the other classes toward the part
-MISLABELLED = 0.7  # a part with this share of doubted labels is a set of wrong labels
+MISLABELLED = 0.75  # a part with this share of doubted labels is a set of wrong labels
 
 
 class Profile(NamedTuple):

@@ -117,11 +117,11 @@ def list_findings(images: Verdicts, classes: ClassFindings) -> dict[str, Found]:
     sound = images.defect < 0
     unexplained = sound & (part_score == 0) & ~np.isin(images.label, junk)
     # An image that a junk class claims more than any real one does is as good as off topic.
-    as_junk = images.review & np.isin(images.suggested, junk)
-    off_topic = unexplained & (images.outlier | as_junk)
+    as_junk = np.isin(images.suggested, junk)
+    off_topic = unexplained & (images.outlier | (images.review & as_junk))
     off_topic_score = np.where(images.outlier, images.off_topic, np.maximum(images.off_topic, 0.5))
-    doubted = images.review & ~as_junk & ~_between(images, list(classes.overlapping))
-    likelier = np.where(doubted, images.suggested, -1)
+    likelier = np.where(as_junk | _between(images, list(classes.overlapping)), -1, images.suggested)
+    wrong_label = unexplained & ~off_topic & images.review & (likelier >= 0)
     copied, across, group_label, group_score = _copies(images, junk)
 
     def rows(chosen: np.ndarray, score: np.ndarray, better: np.ndarray, *ties: np.ndarray) -> Found:
@@ -134,7 +134,7 @@ def list_findings(images: Verdicts, classes: ClassFindings) -> dict[str, Found]:
         "incoherent_class": _about_classes({(c, -1): s for c, s in classes.incoherent.items()}),
         "overlapping_classes": _about_classes(classes.overlapping),
         "mixed_class": rows(sound & (part_score > 0), part_score, likelier, images.label),
-        "wrong_label": rows(unexplained & ~off_topic & doubted, images.suspicion, likelier),
+        "wrong_label": rows(wrong_label, images.suspicion, likelier),
         "off_topic": rows(off_topic, off_topic_score, none),
         "leak": rows(copied & across & (images.split > 0), group_score, group_label),
         "duplicate": rows(copied, group_score, group_label),

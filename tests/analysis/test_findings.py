@@ -111,6 +111,18 @@ def test_copies_of_one_stray_do_not_make_a_part(tmp_path):
     assert (counts["mixed_class"], counts["duplicate"]) == (0, 15)
 
 
+@pytest.mark.parametrize(
+    ("names", "kind"), [(["cat", "dog"], "mixed_class"), (["cat", "dog", "elk"], "wrong_label")]
+)
+def test_many_wrong_labels_among_few_classes_get_their_true_class(tmp_path, names, kind):
+    train = [row for name in names for row in rows_of(name, 40)]
+    wrong = [row for a in names for b in names if a != b for row in like(a, b, 20 // len(names))]
+    commit_rows(tmp_path, {"train": [*train, *wrong]})
+    table = api.findings(tmp_path, kind=kind)
+    assert (table.path.str[:3] == table.suggested_label).all()
+    assert len(table) >= 0.9 * len(wrong)
+
+
 @pytest.mark.parametrize("train", [rows_of("cat", 1), rows_of("", 12)], ids=["one", "unlabelled"])
 def test_a_collection_with_no_findings_gives_an_empty_table(tmp_path, train):
     commit_rows(tmp_path / "store", {"train": train})
