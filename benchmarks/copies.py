@@ -2,8 +2,8 @@
 
     python benchmarks/copies.py DATA [planted] [cifair] [million]
 
-DATA holds caltech40/, imagewoof/, cifar100/ and cifair/. The constants were chosen on every other
-class of the first three (the first, the third and so on), so copies are planted in the rest.
+DATA holds caltech40/, imagewoof/, imagenet20/, cifar100/ and cifair/. The constants were fitted to
+every other class (the first, the third and so on), so copies are planted in the rest.
 """
 
 import argparse
@@ -133,6 +133,7 @@ def planted(options):
     for name, data, plant, each in (
         ("caltech40", "caltech40", plant_in_folder, 40),
         ("imagewoof", "imagewoof/train", plant_in_folder, 20),
+        ("imagenet20", "imagenet20", plant_in_folder, 20),
         ("cifar100.npz", "cifar100/train.npz", plant_in_array, 40),
     ):
         source, rng = options.work / name, np.random.default_rng(options.seed)
@@ -187,7 +188,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(measurements)}")
     parser.add_argument("--work", type=Path, default=Path("build/benchmarks/copies"))
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--rows", type=int, default=1_000_000, help="the copies of one image")
     parser.add_argument("--tuning", action="store_true", help="plant in the other classes")
     options = parser.parse_args()

@@ -47,8 +47,8 @@ def pictures_of(jpegs: Sequence[bytes]) -> Pictures:
     grey, sizes = np.zeros((len(jpegs), SIDE, SIDE), np.uint8), np.ones(len(jpegs))
     for place, jpeg in enumerate(jpegs):
         if jpeg:
-            image = open_thumbnail(jpeg)
-            grey[place] = image.convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+            image = open_thumbnail(jpeg, "L")
+            grey[place] = image.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
             sizes[place] = (image.width * image.height) ** 0.5
 
     def read_colours(place: int) -> np.ndarray:

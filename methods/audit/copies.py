@@ -174,7 +174,7 @@ def pixel_gate(small: np.ndarray) -> Gate:
 
 def sketch_gate(images: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `Gate` for neighbours by their `alignment.sketch`."""
-    likely = (distances <= 0.2) & (_ratios(distances) <= 0.5)
+    likely = (distances <= 0.3) & (_ratios(distances) <= np.where(distances > 0.15, 0.7, 0.5))
     return likely, likely
 
 

@@ -197,7 +197,9 @@ def _are_copies(
     # pixels, where everything is detail.
     size = sizes.max(axis=1)
     evidence = found.detail * np.minimum(size / 28, 1)
-    evidence += np.interp(size, [24, 32], [0, 0.4]) * np.maximum(0.45 - found.tones, 0)
+    evidence += np.interp(size, [24, 32, 64], [0, 0.18, 0.33]) * np.maximum(
+        1 - found.tones / 0.55, 0
+    )
     # In a very small image, resampling alone changes whole spots. In a larger one, a spot that
     # differs is another subject.
     most = np.interp(size, [32, SIDE], _MOST_DIFFERENCE)
@@ -207,7 +209,7 @@ def _are_copies(
     limit = np.minimum(earned, most * (1 - 0.35 * cut_out))
 
     # A picture with next to no detail matches only itself, or its mirror image, in the same place.
-    unmoved = np.abs(np.abs(warps) - np.eye(2, 3)).max(axis=(1, 2)) < 0.01
+    unmoved = np.abs(np.abs(warps) - np.eye(2, 3)).max(axis=(1, 2)) < 0.015
     alike = (found.difference < 0.1) & (found.tones < size / 400) & (np.abs(found.gain - 1) < 0.03)
     enough = (found.overlap * np.minimum(area, 1) > _LEAST_OVERLAP) & (found.contrast > 1)
     enough &= found.correlation > _LEAST_CORRELATION
