@@ -45,6 +45,12 @@ class Classifiers:
     leave_one_out: LeaveOneOut | None = None
 
     @cached_property
+    def doubted_share(self) -> float:
+        """The share of the voting groups whose label is in doubt."""
+        voting = (self.groups.counted >= 0) & (self.groups.votes >= 0)
+        return float(np.mean(self.groups.trusted[voting] == 0)) if voting.any() else 0.0
+
+    @cached_property
     def class_sizes(self) -> np.ndarray:
         """The number of rows that count in each class, (class,)."""
         return np.bincount(self.groups.counted + 1, minlength=len(self.head.bias) + 1)[1:]

@@ -18,6 +18,7 @@ from ..vectors import batches
 from .evidence import Classifiers, Evidence, Images, gather_evidence
 
 REVIEW_ODDS = 5  # the least odds of a rival against the label that call for a review
+NOISY_SHARE = 0.08  # with fewer doubted labels than this, those odds rise, and at most double
 FEW_CLASSES = 10  # with this many, suspicion goes by half the odds of all rivals together
 SIGNAL_WEIGHTS = {"margin": 1, "direction": 0.6, "density": 0.2, "logit": 2}  # "length" is fitted
 SIGNAL_CAP = 3  # in standard deviations, so that no freak value makes an image typical
@@ -203,9 +204,11 @@ def _combine(weights: np.ndarray, kinds: list[np.ndarray]) -> np.ndarray:
     return scores
 
 
-def _refuted(lead: np.ndarray, classes: int) -> np.ndarray:
-    # The more rivals there are, the more often one wins by luck.
-    return lead < -np.log(max(REVIEW_ODDS, classes / 2))
+def _refuted(lead: np.ndarray, classes: int, doubted_share: float = 1) -> np.ndarray:
+    # The more rivals there are, the more often one wins by luck. And the fewer labels are wrong,
+    # the likelier it is that an image which loses narrowly is only a hard one.
+    rarity = NOISY_SHARE / np.clip(doubted_share, NOISY_SHARE / 2, NOISY_SHARE)
+    return lead < -np.log(max(REVIEW_ODDS * rarity, classes / 2))
 
 
 def _assess(scorer: Scorer, images: Images) -> Assessment:
@@ -230,7 +233,7 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
         predicted=evidence.predicted,
         suggested=np.where(checkable & (lead < 0), scores.argmax(axis=1), own),
         suspicion=np.where(checkable, odds_score(against), 0),
-        review=checkable & _refuted(lead, scores.shape[1]) & ~outlier,
+        review=checkable & _refuted(lead, scores.shape[1], classifiers.doubted_share) & ~outlier,
         raw_typicality=_blend(signals, scorer.blend),
         off_topic=off_topic,
         outlier=outlier,

@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from typica.methods import descriptor
 from typica.methods.descriptor import PrototypeDescriptor
+from typica.methods.odds import odds_score
 from typica.methods.typicality import prototypes
 
 
@@ -130,3 +131,13 @@ def test_awkward_collections_give_finite_scores(case):
         assert scores.suspicion.between(0, 1).all()
     assert np.isfinite(fitted.transform(features)).all()
     assert case == "one feature" or not fitted.scores_.review.any()
+
+
+def test_a_narrow_loss_calls_for_review_only_where_wrong_labels_are_common():
+    features, truth = blobs(3000, spread=1.7)
+    new, labels = blobs(3000, spread=2.5, seed=1)
+    least = []
+    for share in 0, 0.15:
+        scores = PrototypeDescriptor().fit(features, mislabel(truth, share)).describe(new, labels)
+        least.append(scores.suspicion[scores.review].min())
+    np.testing.assert_allclose(least, odds_score(np.log([10, 5])), atol=0.01)
