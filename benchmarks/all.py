@@ -12,6 +12,7 @@ from pathlib import Path
 BENCHMARKS = {
     "extraction": ["{}", "--int8"],
     "fidelity": ["{}/imagewoof/val"],
+    "views": ["{}"],
     "overheads": ["{}"],
     "scale": [],
     "zeroshot_scale": [],
@@ -22,6 +23,8 @@ BENCHMARKS = {
     "wrong_labels": ["{}"],
     "off_topic": ["{}"],
     "findings": ["{}"],
+    "copies": ["{}"],
+    "quality": ["{}"],
     "typicality": ["{}"],
     "retrieval": ["{}"],
     "zeroshot": ["{}"],

@@ -28,7 +28,7 @@ from typica import api
 from typica.flows.services import local_services
 
 #: For the collections that get problems: the trials on classes, and the faults of a kind in each.
-PLANTED = {"caltech40": (4, 3), "imagewoof": (8, 1), "cifar100": (3, 8)}
+PLANTED = {"caltech40": (4, 3), "imagewoof": (10, 1), "cifar100": (4, 12)}
 UNTOUCHED = ("cifair", "mnist", "fashion")
 TOOLS = ("typica", "Datalab", "cleanvision")
 CLASS_KINDS = ("mixed_class", "incoherent_class", "overlapping_classes")
@@ -243,7 +243,7 @@ def measure(name, options):
     score_classes(tally, items, answers["typica"], set(), "Untouched collection: class findings")
     if name in PLANTED:
         strangers, rng = strangers_to(name, options.data), np.random.default_rng(options.seed)
-        # typica's limits were chosen on the other half of the classes.
+        # The limits for copies, defects and classes were chosen on the other half of these.
         candidates = sorted({item.label for item in items})[1::2]
         spoilt = spoil_images(items, strangers, candidates, rng)
         score_images(tally, spoilt, ask_all(spoilt, folder), "Among planted images, untouched")

@@ -19,11 +19,15 @@ _IMAGES = 96
 
 @dataclass(frozen=True)
 class Gallery:
-    """Some images under a `title` and a `note`, by their `positions` in the commit."""
+    """Some images under a `title` and a `note`, by their `positions` in the commit.
+
+    If it compares two sets, the first `marked` images are those of the first.
+    """
 
     title: str
     note: str
     positions: np.ndarray
+    marked: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,8 @@ def _class_findings(
     def show(kind: str, title: str, note: str, *sets: np.ndarray) -> None:
         if len(galleries[kind]) < _FAULTS:
             examples = [evenly(rows, _EXAMPLES // len(sets)) for rows in sets]
-            galleries[kind].append(Gallery(title, note, np.concatenate(examples)))
+            marked = len(examples[0]) if len(sets) > 1 else 0
+            galleries[kind].append(Gallery(title, note, np.concatenate(examples), marked))
 
     for name in found.read(found.rows("incoherent_class"))["label"].tolist():
         faults[numbers[name]].append("its images have little in common")
@@ -96,7 +101,7 @@ def _class_findings(
         name, part = commit.classes[label], positions[labels == label]
         size = f"the smaller part has {counted(len(part), 'image')}"
         faults[label].append(f"seems to be two things: {size}")
-        note = f"{size}; some of them, and then some of the rest"
+        note = f"{size}, of which some are framed"
         show("mixed_class", f"Is {name} two things?", note, part, np.setdiff1d(members(name), part))
     return dict(faults), dict(galleries)
 

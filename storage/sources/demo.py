@@ -48,7 +48,7 @@ def write_digits(folder: Path) -> Path:
     spoil(wiped, "wiped", 255)
     spoil(dark, "darkened", images[dark] // 6)
     down, across = np.indices((8, 8))
-    spoil(patterned, "pattern", 255 * (np.array([down, across, down + across]) % 2))
+    spoil(patterned, "pattern", 255 * (np.array([down, across, (down + across) // 2]) % 2))
     rest = others[3 * _FEW :]
     copies, originals = rest[digits[rest] == 2][: 2 * _FEW].reshape(2, -1)
     spoil(copies, "copy", images[originals])

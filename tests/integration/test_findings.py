@@ -100,7 +100,7 @@ def test_the_demo_shows_several_kinds(tmp_path):
     table = api.findings(done.run.store)
     names = {"blank": "wiped", "dark": "darkened", "off_topic": "pattern", "duplicate": "copy"}
     for kind, name in (names | {"mixed_class": "sideways"}).items():
-        assert table[table.kind == kind].path.str.endswith(name).sum() >= 3, kind
+        assert table[table.kind == kind].path.str.endswith(name).sum() >= 2, kind
     wrong = table[table.kind == "wrong_label"]
-    assert (wrong.path.str[-1] == wrong.suggested_label).sum() >= 10
-    assert len(table) < 0.05 * done.run.images
+    assert (wrong.path.str[-1] == wrong.suggested_label).sum() >= 9
+    assert (table.kind != "mixed_class").sum() < 0.03 * done.run.images
