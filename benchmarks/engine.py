@@ -21,6 +21,7 @@ from timing import timed
 from typica.vision.engines.base import cosines
 from typica.vision.extractor import load_extractor
 from typica.vision.models.cards import network_card
+from typica.vision.models.identity import DEFAULT_MODEL
 
 
 def random_weights(model, folder):
@@ -53,13 +54,16 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder:
         weights = random_weights(options.model, folder) if options.random_weights else None
-        exact = network_card(options.model, weights).identity
-        exact = replace(exact, frozen={"weights": weights.name} if weights else {})
+        card = network_card(options.model, weights)
+        view = "whole" if options.model == DEFAULT_MODEL else None
+        preprocessing = card.identity.preprocessing.reframed(view, None, card.patch)
+        frozen = {"weights": weights.name} if weights else {}
+        exact = replace(card.identity, options=preprocessing.options(), frozen=frozen)
         # As on a worker: a GPU takes two jobs at once, and a CPU one for each core.
         jobs, hardware = (2, {"decoders": cores}) if cuda else (cores, {"streams": cores})
         fast = replace(exact, fidelity="default")
         extractor = load_extractor(fast, lambda _: weights, device=options.device, **hardware)
-        extractor(contents(files[: extractor.engine.batch]))
+        extractor(contents(files[: 4 * extractor.engine.batch]))
         start = time.perf_counter()
         with ThreadPoolExecutor(jobs) as pool:
             done = list(pool.map(extractor, (contents(files[job::jobs]) for job in range(jobs))))

@@ -30,10 +30,10 @@ def commands(data, folder):
     for name, arguments in {"--help": [], "score": [store, image], "status": [store]}.items():
         times = []
         for _ in range(5):
-            start = time.perf_counter()
+            began = time.perf_counter()
             command = [sys.executable, "-m", "typica.cli", name, *arguments]
             subprocess.run(command, check=True, capture_output=True)
-            times.append(time.perf_counter() - start)
+            times.append(time.perf_counter() - began)
         row(f"typica {name}, median of five", f"{np.median(times):.2f} s", "", "")
 
 
@@ -44,6 +44,25 @@ def small(data, folder):
     loop = Path(__file__).with_name("torch_loop.py")
     plain = timed(sys.executable, loop, photos, DEFAULT_MODEL, "plain").seconds
     row("200 images; the plain script", f"{ours:.1f} s", f"{plain:.1f} s", f"{ours / plain:.2f}")
+
+
+def start(data, folder, repeats=5):
+    """Two images leave next to nothing but start-up and shut-down. The runs take turns."""
+    first_run(write_photographs(data, folder / "warm", 4, 2))
+    photos, loop = write_photographs(data, folder / "in", 2, 2), Path(__file__).parent
+    grown = "run", write_photographs(data, folder / "grown", 200, 10), "--store", folder / "out"
+    typica(*grown)
+    times = []
+    for added in range(1, repeats + 1):
+        plain = timed(sys.executable, loop / "torch_loop.py", photos, DEFAULT_MODEL, "plain")
+        same = typica(*grown)
+        write_photographs(data, folder / "grown", 200 + added, 10)
+        times.append([done.seconds for done in (plain, first_run(photos), typica(*grown), same)])
+    plain, *ours = np.median(times, axis=0)
+    titles = "Two images", "One image added to 200", "No change in 200"
+    for title, seconds in zip(titles, ours, strict=True):
+        ratio = f"{seconds / plain:.2f}"
+        row(f"{title}; the plain script on two", f"{seconds:.1f} s", f"{plain:.1f} s", ratio)
 
 
 def unchanged(data, folder, count=100_000):
@@ -61,9 +80,9 @@ def unchanged(data, folder, count=100_000):
         for _ in range(2):
             done = api.run(folder / "in", folder / "out")
     assert (done.extracted, done.commit) == (0, 1)
-    start = time.perf_counter()
+    began = time.perf_counter()
     fsspec.filesystem("file").find(folder / "in", detail=True)
-    listing = time.perf_counter() - start
+    listing = time.perf_counter() - began
     ratio = f"{done.seconds / listing:.2f}"
     row("No change in 100,000 files; listing", f"{done.seconds:.2f} s", f"{listing:.2f} s", ratio)
     row("The same, as a whole command", f"{typica(*arguments).seconds:.1f} s", "", "")
@@ -108,7 +127,8 @@ def s3(data, folder):
 
 
 def main():
-    cases = {case.__name__: case for case in (commands, small, unchanged, classes, workers, s3)}
+    every = commands, small, start, unchanged, classes, workers, s3
+    cases = {case.__name__: case for case in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds imagenet-full-size/")
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}; by default all")

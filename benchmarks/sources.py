@@ -12,7 +12,7 @@ import fsspec
 from PIL import Image
 
 
-def write_photographs(data, folder, count, classes):
+def write_photographs(data, folder, count, classes, square=False):
     """Full-size JPEGs that all differ: the data's photographs, less a few rows and columns."""
     originals = sorted(Path(data, "imagenet-full-size").iterdir())
     for number in range(count):
@@ -21,7 +21,10 @@ def write_photographs(data, folder, count, classes):
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             image = Image.open(originals[which]).convert("RGB")
-            image.crop((*divmod(lap, 10), *image.size)).save(path, quality=92)
+            image = image.crop((*divmod(lap, 10), *image.size))
+            if square:
+                image = image.crop((0, 0, min(image.size), min(image.size)))
+            image.save(path, quality=92)
     return folder
 
 
