@@ -1,7 +1,7 @@
 """What a run tells its caller. Importing this loads nothing heavy."""
 
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import Failure
@@ -65,7 +65,7 @@ class RunSummary:
     engines: list[str]
     timings: list[dict[str, Any]]
     seconds: float
-    findings: dict[str, int] = field(default_factory=dict)
+    findings: dict[str, int]
 
     def lines(self) -> list[str]:
         """The summary as the command prints it."""

@@ -10,7 +10,7 @@ from ...analysis.summary import RunSummary
 from ...errors import DamagedStoreError, Failure
 from ...phrases import listed
 from ...storage.store.commits import Commit
-from ...storage.store.findings import has_findings, open_findings
+from ...storage.store.findings import open_findings
 from ...storage.store.root import Store
 from ..runtime.progress import Timing, publish_lines, table, watched
 from .diff import Diff
@@ -59,7 +59,7 @@ def summarise(
         engines=sorted({engine for extraction in extractions for engine in extraction.engines}),
         timings=[asdict(timing) for timing in timings],
         seconds=seconds,
-        findings=open_findings(commit).counts if has_findings(commit) else {},
+        findings=open_findings(commit).counts,
     )
 
 

@@ -121,7 +121,7 @@ def open_findings(commit: Commit) -> Findings:
     if not has_findings(commit):
         raise TypicaError(
             f"{commit.store} was last run by a version of typica that stored no findings: "
-            "repeat its `typica run`, which adds them and sends no image through the model again."
+            "repeat its `typica run`, which adds them and reuses the stored features."
         )
     group = commit.model.child(_GROUP)
     attrs = group.attrs
