@@ -15,7 +15,7 @@ from uuid import uuid4
 
 import cloudpickle
 from dask.utils import funcname
-from distributed import Client, Security
+from distributed import Client, Future, Security
 from prefect.context import SettingsContext, get_settings_context
 from prefect.settings import Settings, get_current_settings
 from prefect_dask.client import PrefectDaskClient
@@ -37,6 +37,8 @@ class _SealingClient(Client):
 
     def submit(self, func: Any, *args: Any, key: Any = None, **options: Any) -> Any:
         """Submit a call, as `Client.submit` does."""
+        if any(isinstance(argument, Future) for argument in args):  # The scheduler must see these.
+            return super().submit(func, *args, key=key, **options)
         own = {name: options.pop(name) for name in _SUBMIT_OPTIONS if name in options}
         sealed = cloudpickle.dumps(partial(func, *args, **options))
         key = key or f"{funcname(func)}-{uuid4()}"
