@@ -148,7 +148,7 @@ def planted(options):
 
 
 def cifair(options):
-    """A false pair joins a test image to a training image with which no known pair connects it."""
+    """The list is not complete, so a link that it lacks needs a look before it counts as false."""
     table = stored(options.data / "cifair", options.work / "cifair-store")
     pairs = pd.read_csv(options.data / "cifair" / "pairs.csv", dtype=str)
     tests, trains = list("test/" + pairs.test), list("train/" + pairs.train)

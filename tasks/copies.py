@@ -48,7 +48,7 @@ def pictures_of(jpegs: Sequence[bytes]) -> Pictures:
     for place, jpeg in enumerate(jpegs):
         if jpeg:
             image = open_thumbnail(jpeg, "L")
-            grey[place] = image.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+            grey[place] = np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BICUBIC))
             sizes[place] = (image.width * image.height) ** 0.5
 
     def read_colours(place: int) -> np.ndarray:

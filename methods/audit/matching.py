@@ -19,8 +19,8 @@ _SCREEN = 0.8  # the correlation of coarse patterns below which a pair is not al
 _MARGIN = 0.07  # along the edges, where frames and the corners of a rotation lie
 _LEAST_OVERLAP = 0.3  # of each picture's area
 _CROP = 0.87  # a picture that shows less than this share of its copy's area was cropped
-_LEAST_EVIDENCE = 0.48
-_LEAST_CORRELATION = 0.86
+_LEAST_EVIDENCE = 0.48  # of detail and tones together, at which a pair may begin to differ
+_LEAST_CORRELATION = 0.86  # of the fine patterns as a whole
 _MOST_DIFFERENCE = 1.0, 0.35  # between copies of 32 pixels, and of `SIDE` or more
 
 #: What `match_pairs` says of a pair. A copy is *altered* if it is a crop of the other, or was
@@ -103,10 +103,8 @@ def match_pairs(pictures: Pictures, pairs: np.ndarray) -> np.ndarray:
         warps[batch] = np.where(swapped[batch, None, None], inverse, warp)
 
     pairs = np.where(swapped[:, None], pairs[:, ::-1], pairs)
-    verdicts, passed = (
-        np.full(len(pairs), DIFFERENT, np.int8),
-        np.flatnonzero(correlation > _SCREEN),
-    )
+    verdicts = np.full(len(pairs), DIFFERENT, np.int8)
+    passed = np.flatnonzero(correlation > _SCREEN)
     for start in range(0, len(passed), _BATCH):
         at = passed[start : start + _BATCH]
         first, second = pictures.grey[pairs[at].T].astype(np.float32)
@@ -196,10 +194,8 @@ def _are_copies(
     # Equal tones are evidence too, which plain pictures need. Both count for less among a few
     # pixels, where everything is detail.
     size = sizes.max(axis=1)
-    evidence = found.detail * np.minimum(size / 28, 1)
-    evidence += np.interp(size, [24, 32, 64], [0, 0.18, 0.33]) * np.maximum(
-        1 - found.tones / 0.55, 0
-    )
+    bonus = np.interp(size, [24, 32, 64], [0, 0.18, 0.33]) * np.maximum(1 - found.tones / 0.55, 0)
+    evidence = found.detail * np.minimum(size / 28, 1) + bonus
     # In a very small image, resampling alone changes whole spots. In a larger one, a spot that
     # differs is another subject.
     most = np.interp(size, [32, SIDE], _MOST_DIFFERENCE)
