@@ -169,9 +169,17 @@ class Tally:
         if tool == "typica" and bool(hit) != wanted:
             self.mistakes[row].append(about)
 
+    def count(self, row, tool="typica"):
+        return f"{self.hits[row, tool]:,} of {self.cases[row, tool]:,}"
+
+    def share(self, row, tool):
+        cases = self.cases[row, tool]
+        return f"{self.hits[row, tool] / cases:.1%}" if cases else "-"
+
     def cell(self, row, tool):
-        hits, cases = self.hits[row, tool], self.cases[row, tool]
-        return f"{hits:,} of {cases:,} ({hits / cases:.1%})" if cases else "-"
+        return (
+            f"{self.count(row, tool)} ({self.share(row, tool)})" if self.cases[row, tool] else "-"
+        )
 
 
 def score_images(tally, items, answers, alarms):
@@ -260,6 +268,39 @@ def measure(name, options):
         kinds = Counter(kind for each in answer.kinds.values() for kind in each).most_common()
         print(f"Untouched, {tool}: {', '.join(f'{k} {n}' for k, n in kinds) or 'nothing'}.")
     print(flush=True)
+    return tally
+
+
+def summarise(tallies):
+    """Print the two tables of docs/findings.md."""
+    planted = {name: tally for name, tally in tallies.items() if name in PLANTED}
+    total = Tally()
+    for tally in planted.values():
+        total.hits.update(tally.hits)
+        total.cases.update(tally.cases)
+    rows = {row: row for row in (*IMAGE_ROWS, *CLASS_KINDS)}
+    rows["Among planted classes: false findings"] = "False class findings, of all classes"
+    print_table(
+        ["Planted", *planted, "All three", *TOOLS[1:]],
+        (
+            [
+                title,
+                *(t.count(row) for t in planted.values()),
+                *(total.share(row, t) for t in TOOLS),
+            ]
+            for row, title in rows.items()
+        ),
+    )
+    found, classes = (
+        f"Untouched collection: {s}" for s in ("any finding but a copy", "class findings")
+    )
+    print_table(
+        ["Untouched", *TOOLS, "typica's class findings"],
+        (
+            [name, *(tally.share(found, tool) for tool in TOOLS), tally.count(classes)]
+            for name, tally in tallies.items()
+        ),
+    )
 
 
 def main():
@@ -271,12 +312,14 @@ def main():
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
+    tallies = {}
     with local_services(workers=options.workers):
         for name in options.names or [*PLANTED, *UNTOUCHED]:
             if name == "fashion" and not options.fashion.exists():
                 print(f"Fashion-MNIST is left out, as {options.fashion} does not exist.\n")
             else:
-                measure(name, options)
+                tallies[name] = measure(name, options)
+    summarise(tallies)
 
 
 if __name__ == "__main__":
