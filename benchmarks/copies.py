@@ -3,7 +3,8 @@
     python benchmarks/copies.py DATA [planted] [cifair] [million]
 
 DATA holds caltech40/, imagewoof/, imagenet20/, cifar100/ and cifair/. The constants were fitted to
-every other class (the first, the third and so on), so copies are planted in the rest.
+every other class (the first, the third and so on), so copies are planted in the rest. The stores in
+--work are reused, so remove them after a change to the code.
 """
 
 import argparse
@@ -168,12 +169,14 @@ def cifair(options):
 
 
 def million(options):
-    """Rows of features that are nearly all one row, exactly or with a little noise."""
+    """Rows of features that are nearly all one row, exactly or with noise and another length."""
     row("Copies", "Rows", "Largest group", "Seconds for copies", "Largest process, MB")
     for title, noise in ("exact", 0), ("near", 0.01):
         rng = np.random.default_rng(options.seed)
         features = rng.standard_normal((options.rows + 10_000, 64), np.float32)
-        features[: options.rows] = features[-1] + noise * features[: options.rows]
+        # At one length, the run would take the row for a common offset, and remove it.
+        lengths = 1 + 50 * noise * rng.random((options.rows, 1), np.float32)
+        features[: options.rows] = lengths * (features[-1] + noise * features[: options.rows])
         with tempfile.TemporaryDirectory() as folder:
             source, store = Path(folder, "in.npz"), Path(folder, "store")
             np.savez(source, features=features, labels=rng.integers(10, size=len(features)))
