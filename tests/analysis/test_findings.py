@@ -49,7 +49,7 @@ def store(tmp_path_factory):
 def test_a_store_of_features_gets_every_finding_that_needs_no_pixels(store):
     table = api.findings(store)
     assert list(table.columns) == COLUMNS
-    kinds = {kind: rows for kind, rows in table.groupby("kind")}
+    kinds = dict(list(table.groupby("kind")))
     assert kinds["incoherent_class"][["path", "label"]].to_numpy().tolist() == [["", "junk"]]
     pairs = kinds["overlapping_classes"][["path", "label", "suggested_label"]]
     assert pairs.to_numpy().tolist() == [["", "dog", "hound"]]
