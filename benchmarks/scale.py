@@ -59,6 +59,7 @@ def measure(name, folder, workers):
         ["similar", store, "train/1234567"],
         ["explain", store, "train/1234567"],
         ["duplicates", store],
+        ["findings", store],
         *(["export", store, "-o", output] for output in outputs[:2]),
         ["report", store, "-o", outputs[2]],
     ):
