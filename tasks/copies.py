@@ -55,7 +55,10 @@ def pictures_of(jpegs: Sequence[bytes]) -> Pictures:
         image = open_thumbnail(jpegs[place])
         return np.asarray(image.resize((COLOUR_SIDE, COLOUR_SIDE), Image.Resampling.BOX))
 
-    return Pictures(grey, sizes, read_colours)
+    def read_whole(place: int) -> np.ndarray:
+        return np.asarray(open_thumbnail(jpegs[place], "L"))
+
+    return Pictures(grey, sizes, read_colours, read_whole)
 
 
 def _read_pictures(positions: np.ndarray, commit: Commit, store: Store) -> Pictures:

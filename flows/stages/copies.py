@@ -1,8 +1,8 @@
 """The stage that groups the copies of each image, within and across all splits."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ...methods.audit.copies import (
     pixel_gate,
     sketch_gate,
 )
+from ...methods.audit.findings import likeliest_labels
 from ...methods.audit.grouping import Candidates
 from ...methods.audit.matching import DIFFERENT, FIRST_ALTERED, SECOND_ALTERED
 from ...methods.audit.quality import DEFECTS
@@ -31,14 +32,37 @@ _LEAST_WORK, _MOST_WORK, _TASKS = 500, 50_000, 8
 _SMALL = 64  # the long side of an image whose features alone give too few candidates
 
 
+class Members(NamedTuple):
+    """The rows that have a copy. Each field has the shape (member,).
+
+    Attributes
+    ----------
+    positions : int array
+    groups, keys : uint64 arrays
+        The keys of each one's group, and of its own content.
+    altered : bool array
+        Whether it is a crop or a rotation of another member.
+    """
+
+    positions: np.ndarray
+    groups: np.ndarray
+    keys: np.ndarray
+    altered: np.ndarray
+
+
 @stage("Copies")
-def group_copies(commit: Commit) -> None:
-    """Write the columns `group_key`, `copy_group` and `keep`, and the pairs of near-copies.
+def group_copies(commit: Commit) -> Members:
+    """Write the columns `group_key` and `copy_group`, and the pairs of near-copies.
 
     Parameters
     ----------
     commit : Commit
         The commit being built, whose splits have their neighbours and their defects already.
+
+    Returns
+    -------
+    Members
+        What `mark_keepers` needs.
     """
 
     def run(function: Callable[..., Any], items: Sequence[Any]) -> Iterable[Any]:
@@ -53,18 +77,39 @@ def group_copies(commit: Commit) -> None:
     write_pairs(commit, *collection.connect(pairs))
 
     keys, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    names, keep = np.zeros(len(keys), TEXT), np.ones(commit.images, bool)
+    names = np.zeros(len(keys), TEXT)
     names[sizes > 1] = [f"{key:016x}" for key in keys[sizes > 1].tolist()]
-    if len(members := np.flatnonzero(sizes[group] > 1)):
-        splits = commit.split_indices(members)
+    for whole, rows in _whole_splits(commit):
+        whole.write(group_key=groups[rows], copy_group=names[group[rows]])
+    members = np.flatnonzero(sizes[group] > 1)
+    return Members(members, groups[members], collection.keys[members], altered[members])
+
+
+def mark_keepers(commit: Commit, members: Members) -> None:
+    """Write the column `keep`.
+
+    Parameters
+    ----------
+    commit : Commit
+        The commit being built, whose splits have their scores, since those settle disputed labels.
+    members : Members
+        What `group_copies` returned.
+    """
+    keep = np.ones(commit.images, bool)
+    if len(members.positions):
+        splits = commit.split_indices(members.positions)
         training = splits == list(commit.splits).index(TRAIN)
-        merits = [*_merits(commit, members, altered[members]), collection.keys[members]]
-        keep[members] = choose_keepers(groups[members], splits, training, merits)
+        merits = _merits(commit, members)
+        keep[members.positions] = choose_keepers(members.groups, splits, training, merits)
+    for whole, rows in _whole_splits(commit):
+        whole.write(keep=keep[rows])
+
+
+def _whole_splits(commit: Commit) -> Iterator[tuple[Part, slice]]:
+    """Each split as one part, with its positions."""
     for name, start in commit.starts.items():
         split = commit.splits[name]
-        rows = slice(start, start + split.rows)
-        whole = Part(split, slice(0, split.rows))
-        whole.write(group_key=groups[rows], copy_group=names[group[rows]], keep=keep[rows])
+        yield Part(split, slice(0, split.rows)), slice(start, start + split.rows)
 
 
 def _group_with_pixels(
@@ -112,12 +157,13 @@ def _task_size(work: int) -> int:
     return min(max(work // _TASKS + 1, _LEAST_WORK), _MOST_WORK)
 
 
-def _merits(commit: Commit, members: np.ndarray, altered: np.ndarray) -> list[np.ndarray]:
+def _merits(commit: Commit, members: Members) -> list[np.ndarray]:
     """What makes a member of a group the better one to keep, the weightiest first."""
-    labels, defect, width, height, size = (
-        commit.read(column)[members]
-        for column in ("class_index", "defect", "width", "height", "file_size")
+    labels, suspicion, defect, width, height, size = (
+        commit.read(column)[members.positions]
+        for column in ("class_index", "suspicion", "defect", "width", "height", "file_size")
     )
+    likeliest = labels == likeliest_labels(members.groups, labels, suspicion)
     # An altered copy has often been enlarged again, so its pixels count for half.
-    pixels = np.maximum(width, 1.0) * np.maximum(height, 1.0) / (1 + altered)
-    return [labels >= 0, defect < 0, pixels, size]
+    pixels = np.maximum(width, 1.0) * np.maximum(height, 1.0) / (1 + members.altered)
+    return [labels >= 0, defect < 0, likeliest, pixels, size, members.keys]

@@ -25,7 +25,7 @@ from ...tasks import scoring as tasks
 from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
 from .audit import audit_collection
-from .copies import group_copies
+from .copies import group_copies, mark_keepers
 from .quality import judge_quality
 
 PART_ROWS = 16_384
@@ -54,10 +54,11 @@ def score_collection(commit: Commit, head: tuple[np.ndarray, np.ndarray] | None)
     sample = _index_training_images(commit, train)
     _find_neighbours(commit)
     judge_quality(commit)
-    group_copies(commit)
+    copies = group_copies(commit)
     own_head = _learn_scorer(commit, train, sample)
     typical = _build_prototypes(commit, train, own_head)
     _score_images(commit)
+    mark_keepers(commit, copies)
     audit_collection(commit)
     return _notes(commit, typical)
 

@@ -173,14 +173,29 @@ def _copies(images: Verdicts, junk: list[int]) -> tuple[np.ndarray, ...]:
     # Blank images are copies of each other only because they are blank.
     shows = np.bincount(group[images.defect != DEFECTS.index("blank")], minlength=len(sizes)) > 0
 
-    at = np.flatnonzero(conflict[group] & labelled)
-    unchecked = np.isin(images.label[at], junk) | (images.suspicion[at] == 0)
-    at = at[np.lexsort((images.label[at], images.suspicion[at], unchecked))]
-    disputed, first = np.unique(group[at], return_index=True)
-    label = np.full(len(sizes), -1)
-    label[disputed] = images.label[at[first]]
+    at, label = np.flatnonzero(conflict[group] & labelled), np.full(len(sizes), -1)
+    suspicion = np.where(np.isin(images.label[at], junk), 0, images.suspicion[at])
+    label[group[at]] = likeliest_labels(group[at], images.label[at], suspicion)
     score = np.select([conflict, across], [_CONFLICT, _ACROSS], _WITHIN)
     return ((sizes > 1) & shows)[group], across[group], label[group], score[group]
+
+
+def likeliest_labels(groups: np.ndarray, labels: np.ndarray, suspicion: np.ndarray) -> np.ndarray:
+    """For each member of some groups of copies, the least suspicious label in its group.
+
+    Parameters
+    ----------
+    groups, labels : int arrays of shape (n,)
+    suspicion : array of shape (n,)
+        It is 0 for a label that could not be checked, and such a label comes last.
+
+    Returns
+    -------
+    int array of shape (n,)
+    """
+    order = np.lexsort((labels, suspicion, suspicion == 0, labels < 0))
+    names, first = np.unique(groups[order], return_index=True)
+    return labels[order[first]][np.searchsorted(names, groups)]
 
 
 def count_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .alignment import SIDE, gaussian, refine, sample, search
+from .spots import differ_at_a_spot
 
 #: The side of a picture's colours, in pixels.
 COLOUR_SIDE = 12
@@ -19,12 +20,13 @@ _SCREEN = 0.8  # the correlation of coarse patterns below which a pair is not al
 _MARGIN = 0.07  # along the edges, where frames and the corners of a rotation lie
 _LEAST_OVERLAP = 0.3  # of each picture's area
 _CROP = 0.87  # a picture that shows less than this share of its copy's area was cropped
+_STILL = 0.02  # the most that a fixed camera moves, in the units of a warp
 _LEAST_EVIDENCE = 0.48  # of detail and tones together, at which a pair may begin to differ
 _LEAST_CORRELATION = 0.86  # of the fine patterns as a whole
 _MOST_DIFFERENCE = 1.0, 0.35  # between copies of 32 pixels, and of `SIDE` or more
 
 #: What `match_pairs` says of a pair. A copy is *altered* if it is a crop of the other, or was
-#: rotated and so has black corners.
+#: rotated and so has black or white corners.
 DIFFERENT, COPIES, FIRST_ALTERED, SECOND_ALTERED = range(4)
 
 
@@ -39,11 +41,14 @@ class Pictures:
         The geometric mean of the width and the height that each had before.
     read_colours : callable
         Takes a picture's number and returns its RGB, (COLOUR_SIDE, COLOUR_SIDE, 3). Few need it.
+    read_whole : callable
+        The same for its grey levels at their own shape, (height, width).
     """
 
     grey: np.ndarray
     sizes: np.ndarray
     read_colours: Callable[[int], np.ndarray]
+    read_whole: Callable[[int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,9 @@ def match_pairs(pictures: Pictures, pairs: np.ndarray) -> np.ndarray:
         for place in np.flatnonzero(copies & plain):
             colours = np.stack([pictures.read_colours(number) for number in pairs[at[place]]])
             copies[place] = _tint_difference(colours, refined[place]) < 0.04
+        still = np.abs(refined - np.eye(2, 3)).max(axis=(1, 2)) < _STILL
+        for place in np.flatnonzero(copies & still & (pictures.sizes[pairs[at, 0]] > SIDE)):
+            copies[place] = not differ_at_a_spot(*map(pictures.read_whole, pairs[at[place]]))
         verdicts[at] = np.select(
             [~copies, *altered], [DIFFERENT, FIRST_ALTERED, SECOND_ALTERED], COPIES
         )
@@ -224,9 +232,12 @@ def _tint_difference(colours: np.ndarray, warp: np.ndarray) -> float:
 def _altered(first: np.ndarray, second: np.ndarray, warps: np.ndarray) -> np.ndarray:
     """Whether the first and whether the second of aligned copies is the altered one, (2, n)."""
     area, turned = np.abs(np.linalg.det(warps[:, :, :2])), np.abs(warps[:, 0, 1]) > 0.01
-    corners = np.stack([first, second])[:, :, :: SIDE - 1, :: SIDE - 1].mean(axis=(2, 3))
-    black = turned & (corners < 0.7 * corners[::-1])
-    return np.where(black.any(axis=0), black, [area * _CROP > 1, area < _CROP])
+    corners = np.stack([first, second])[:, :, :: SIDE - 1, :: SIDE - 1]
+    level = corners.mean(axis=(2, 3))
+    # White corners are filling only if the other picture's are neither white nor black.
+    white = (corners.min(axis=(2, 3)) > 235) & (level[::-1] > 60) & (level[::-1] < 220)
+    filled = turned & np.where(white.any(axis=0), white, level < 0.7 * level[::-1])
+    return np.where(filled.any(axis=0), filled, [area * _CROP > 1, area < _CROP])
 
 
 def _corners(patterns: np.ndarray) -> np.ndarray:

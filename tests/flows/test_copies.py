@@ -87,6 +87,13 @@ def test_the_best_original_stays_and_so_does_every_leaked_image_outside_train(st
     }
 
 
+@pytest.mark.parametrize(("right", "wrong"), [("cat", "dog"), ("dog", "cat")])
+def test_of_copies_whose_labels_conflict_the_rightly_labelled_one_stays(tmp_path, right, wrong):
+    rows = rows_of("cat", 15) + rows_of("dog", 15) + [Row("wrong", wrong, f"{right}0", right)]
+    commit = commit_rows(tmp_path, {"train": sorted(rows, key=lambda row: row.label)})
+    assert table_of(commit).query("not keep").index.tolist() == ["wrong"]
+
+
 def test_duplicates_lists_one_pair_fewer_than_each_group_has_members(store, tmp_path):
     counts = api.duplicates(store.store, tmp_path / "pairs.csv")
     pairs, table = pd.read_csv(tmp_path / "pairs.csv"), table_of(store)

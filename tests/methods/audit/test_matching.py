@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from pictures import CHANGES, cropped, scene
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 from shapes import SHAPES, draw_shape
 from skimage import data
 from sklearn.datasets import load_digits
@@ -71,6 +71,46 @@ def test_a_fixed_camera_with_other_subjects_makes_no_copies(photographs):
     for n, frame in enumerate(frames):
         frame.paste(photographs[n % 5].resize((90, 90)), (390 * (n % 2), 40 + 10 * n))
     assert not every_pair(frames).any()
+
+
+def test_a_subject_of_a_twentieth_of_the_frame_makes_another_image(photographs):
+    yard, frames = photographs[0].resize((960, 540)), []
+    for n, subject in enumerate(photographs):
+        frame = yard.copy()
+        frame.paste(subject.resize((48, 48)), (100 + 170 * n, 300))
+        frames.append(ImageEnhance.Brightness(frame).enhance(1 - n / 30))
+    assert not every_pair(frames).any()
+
+
+def form(seed):
+    page, font = Image.new("RGB", (850, 1100), "white"), ImageFont.load_default(18)
+    draw = ImageDraw.Draw(page)
+    draw.rectangle((0, 0, 850, 120), "darkred")
+    for line, number in enumerate(np.random.default_rng(seed).integers(1e7, 1e8, 12)):
+        draw.rectangle((40, 200 + 60 * line, 810, 260 + 60 * line), outline="black")
+        draw.text((50, 220 + 60 * line), f"Field number {line}", "black", font)
+        draw.text((450, 220 + 60 * line), str(number), "black", font)
+    return page
+
+
+def sign(seed):
+    picture = Image.new("RGB", (256, 256), "white")
+    draw = ImageDraw.Draw(picture)
+    draw.ellipse((20, 20, 236, 236), outline="red", width=24)
+    draw.text((128, 128), f"{5 + seed}0", "black", ImageFont.load_default(100), "mm")
+    return picture
+
+
+@pytest.mark.parametrize("draw", [form, sign])
+def test_one_layout_with_other_text_is_no_copy_but_its_own_copies_are(draw):
+    assert not every_pair([*map(draw, range(5))]).any()
+    copies = [CHANGES[change](draw(0)) for change in ("halved", "recompressed")]
+    assert every_pair([draw(0), *copies]).all()
+
+
+def test_a_turned_copy_on_a_larger_white_canvas_is_the_altered_one():
+    turned = scene(0).rotate(5, Image.Resampling.BICUBIC, expand=True, fillcolor="white")
+    assert verdicts([scene(0), turned], [(0, 1)]).tolist() == [matching.SECOND_ALTERED]
 
 
 @pytest.mark.parametrize("side", [8, 28])
