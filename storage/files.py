@@ -210,7 +210,7 @@ def require_suffix(url: str, *suffixes: str) -> None:
     url : str
         The output's path or URL.
     *suffixes : str
-        The endings that are allowed, in lower case. The message suggests the first.
+        The endings that are allowed, in lower case.
 
     Raises
     ------
@@ -218,7 +218,7 @@ def require_suffix(url: str, *suffixes: str) -> None:
         If `url` has none of them.
     """
     if not url.lower().endswith(suffixes):
-        raise TypicaError(f"{url} has the wrong ending: name a {suffixes[0]} file.")
+        raise TypicaError(f"{url} has the wrong ending: name a {' or '.join(suffixes)} file.")
 
 
 def require_not_input(url: str, commit: "Commit", *others: str) -> None:

@@ -20,7 +20,7 @@ RIVALS = 3  # of the classes that a class is taken for, those that it is compare
 
 # Features are good enough to judge classes by if the usual class has the higher coherence, or has
 # the lower and is mostly recognised.
-LEAST_COHERENCE, AMPLE_COHERENCE, RECOGNISED = 0.1, 0.25, 0.6
+LEAST_COHERENCE, AMPLE_COHERENCE, RECOGNISED = 0.15, 0.25, 0.6
 
 INCOHERENT = 0.2  # of the usual coherence
 LONELY = 0.85  # of the usual closeness, which a class of a few distinct styles still reaches
@@ -28,6 +28,7 @@ OFF_TOPIC = 0.5  # a class with this share of off-topic images is incoherent in 
 
 SAME_DIRECTION = 0.92  # the least likeness of two classes that overlap
 CONFUSED = 0.2  # and the least share of their images that are taken for each other
+LEAST_OFFSET = 0.02  # the least coherence of each, as seen from the other classes' centre
 
 LEAST_PART, LEAST_SHARE = 5, 0.15  # the smaller part's images, and its share of the class
 OTHER_DIRECTION = 0.3  # the most likeness of two parts that are different things
@@ -218,7 +219,7 @@ def overlapping_classes(
         centre, stretch = backdrop.origin(one.mean, other.mean)
         within = [p.cosine + float((centre - 2 * p.mean) @ centre) for p in (one, other)]
         # Classes that hardly leave the centre have no direction to compare.
-        if min(within) < max(INCOHERENT * LEAST_COHERENCE * (1 - backdrop.cosine), 1e-6):
+        if min(within) < max(LEAST_OFFSET * (1 - backdrop.cosine), 1e-6):
             continue
         between = float((one.mean - centre) @ (other.mean - centre))
         if (likeness := _likeness(between, *within, stretch=stretch)) >= SAME_DIRECTION:

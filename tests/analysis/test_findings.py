@@ -149,7 +149,7 @@ def test_the_command_counts_and_lists_and_keeps_text_as_text(store, tmp_path):
     assert set(pd.read_csv(tmp_path / "wrong.csv").path) == {f"'{FORMULA}", "odd.jpg"}
     for arguments, message in [
         (["--kind", "blury"], "did you mean 'blurred'"),
-        (["-o", tmp_path / "list.xlsx"], "name a .csv"),
+        (["-o", tmp_path / "list.xlsx"], "name a .csv or .parquet file"),
     ]:
         refused = command(*arguments)
         assert refused.exit_code == 1 and message in refused.output

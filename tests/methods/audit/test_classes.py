@@ -116,6 +116,13 @@ def test_a_class_of_a_few_styles_is_not_junk():
     assert judge([styles, world.strays(40), *(world.thing(40) for _ in range(4))])[0].keys() == {1}
 
 
+def test_a_varied_class_is_not_junk_where_all_classes_barely_hold_together():
+    world = World(shared=8, spread=3)
+    classes = [world.thing(60) for _ in range(6)]
+    world.spread = 3.4
+    assert judge([*classes, world.thing(60)]) == ({}, {}, {})
+
+
 @pytest.mark.parametrize("features", [np.zeros, np.ones, np.random.default_rng(0).random])
 def test_features_that_tell_nothing_raise_no_finding(features):
     assert judge([unit(features((40, WIDTH))) for _ in range(6)]) == ({}, {}, {})
