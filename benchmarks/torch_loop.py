@@ -40,7 +40,8 @@ def main():
     model = model.eval().to(options.device, memory_format=layout)
     if options.settings == "compiled":
         model = torch.compile(model, options={"freezing": True})
-    low = tuned and (cuda or torch.cpu._is_avx512_bf16_supported())
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    low = tuned and (cuda or (wide and torch.cpu._is_avx512_bf16_supported()))
     kind = torch.float16 if cuda else torch.bfloat16
 
     def embed(batch):
