@@ -122,3 +122,9 @@ def test_a_model_without_the_choice_says_so(model, options):
 def test_a_size_out_of_bounds_is_refused(size, tmp_path):
     with pytest.raises(TypicaError, match=f"--size is {size}"):
         RunOptions(tmp_path, tmp_path / "out", size=size)
+
+
+@pytest.mark.parametrize(("size", "batch"), [(96, 8), (448, 2), (1024, 1)])
+def test_larger_images_get_smaller_batches(size, batch, tmp_path):
+    choice = choose("test_resnet", save_random_weights(tmp_path / "w"), size=size)
+    assert load_extractor(choice.identity, choice.file).engine.batch == batch

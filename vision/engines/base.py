@@ -64,8 +64,8 @@ def pack_probe(images: Sequence[np.ndarray], features: np.ndarray) -> dict[str, 
     """Lay out some inputs and their float32 features as the arrays of an .npz file."""
     shapes = np.array([image.shape for image in images])
     pixels = np.zeros((len(images), *shapes.max(axis=0)), np.uint8)
-    for padded, image in zip(pixels, images, strict=True):
-        padded[: image.shape[0], : image.shape[1]] = image
+    for number, image in enumerate(images):
+        pixels[number, : image.shape[0], : image.shape[1]] = image
     return {"pixels": pixels, "shapes": shapes, "features": features}
 
 

@@ -27,12 +27,13 @@ class TorchEngine:
     def __init__(self, network: Network, device: str = "cpu", half: bool = False) -> None:
         self.device, self.half = torch.device(device), half
         self.name = f"torch {self.device.type} {'float16' if half else 'float32'}"
-        self.batch = 8
-        self._copy_stream = None
+        self._copy_stream, batch = None, 8
         if self.device.type == "cuda":
             # TF32 would round the reference's convolutions to ten bits.
             torch.backends.cudnn.allow_tf32 = False
-            self.batch, self._copy_stream = 256, torch.cuda.Stream(self.device)
+            self._copy_stream, batch = torch.cuda.Stream(self.device), 256
+        # A batch of each shape may be waiting to fill, so larger images get smaller batches.
+        self.batch = min(max(batch * 224**2 // network.preprocessing.size**2, 1), batch)
         self._largest_batch = self.batch
         self._network = network.to(self.device)
         # Only 2-D convolutions gain by it. Other layers may have five axes, or need a plain layout.
