@@ -19,6 +19,10 @@ _LONGEST_SHAPE = 16
 # no fewer than this. That makes eleven shapes, which bounds the engines' memory and start-up.
 _LEAST_EIGHTHS = 3
 
+# A JPEG that is decoded any smaller moves a small input's features, and loses the detail by which
+# its sharpness is measured.
+_LEAST_DECODED = 224
+
 
 @dataclass(frozen=True)
 class Preprocessing:
@@ -60,7 +64,7 @@ class Preprocessing:
     @property
     def decoding_size(self) -> int:
         """The short side at which a JPEG may be decoded: the resize then hides the difference."""
-        return 2 * max(self.resize)
+        return max(2 * max(self.resize), _LEAST_DECODED)
 
     def options(self) -> dict[str, Any]:
         """Return the arguments that make it again, as an identity records them."""

@@ -6,15 +6,13 @@ import numpy as np
 from PIL import Image
 
 from ..methods.audit.quality import MEASURES
-from .decoding import Decoded, decode, open_thumbnail, shrunk, thumbnail
+from .decoding import Decoded, open_thumbnail, shrunk, thumbnail
 
 #: The numbers that a pack holds of each image.
 FACTS = ("width", "height", "file_size", *MEASURES)
 
 # Sharpness is measured at this long side, so that it means the same at any resolution.
 _SHARPNESS_PIXELS = 160
-# A JPEG that was decoded at under this long side has lost some of that detail.
-_LEAST_DECODED = 224
 
 
 @dataclass(frozen=True)
@@ -41,15 +39,13 @@ def inspect_image(content: bytes | np.ndarray, decoded: Decoded) -> Inspection:
     content : bytes or ndarray
         The image's file, or its pixels.
     decoded : Decoded
-        The same, decoded at any size.
+        The same, decoded in full or at a network's `decoding_size`.
 
     Returns
     -------
     Inspection
     """
     image = decoded.image
-    if image.size != decoded.size and max(image.size) < _LEAST_DECODED:
-        image = decode(content, _LEAST_DECODED)
     small = shrunk(image)
     file_size = len(content) if isinstance(content, bytes) else content.nbytes
     facts = (*decoded.size, file_size, *_exposure(image, small), _sharpness(image, decoded.size))
