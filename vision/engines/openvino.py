@@ -208,8 +208,8 @@ def default_engine(
     mixed &= identity.preprocessing.size >= 224
     folder = cached(f"engine-{cpu_key(conversion.name)}", partial(_choose, conversion, mixed))
     choice = json.loads((folder / "choice.json").read_text())
-    if "failure" in choice:
-        raise EngineError(choice["failure"])
+    if not choice:
+        raise EngineError("OpenVINO disagrees with float32")
     model = ov.Core().read_model((folder if choice["kernel"] else conversion) / "model.xml")
     engine = OpenVinoEngine(model, choice["precision"], streams, batch)
     engine.name += "+int8" if choice["kernel"] else ""
@@ -218,10 +218,10 @@ def default_engine(
 
 
 def _choose(conversion: Path, mixed: bool, folder: Path) -> None:
-    """Try each way to run a conversion, and record in `folder` the fastest that is faithful."""
+    """Try each way to run a conversion, and record in `folder` the fastest faithful one, if any."""
     with np.load(conversion / "probe.npz") as probe:
         images, features = unpack_probe(probe)
-    faithful, failure = [], "OpenVINO disagrees with float32"
+    faithful, refusal = [], None
 
     def build(kernel: Kernel | None, precision: str) -> ov.Model:
         model = ov.Core().read_model(conversion / "model.xml")
@@ -235,8 +235,10 @@ def _choose(conversion: Path, mixed: bool, folder: Path) -> None:
             if agrees(one_by_one(engine, images), features):
                 faithful.append((engine, kernel, precision))
         except RuntimeError as error:
-            failure = f"OpenVINO cannot run it: {str(error).strip()[-150:]}"
-    choice: dict[str, Any] = {"failure": failure}
+            refusal = str(error).strip()[-150:]
+    if refusal and not faithful:  # The cause may pass, so it is not to be remembered.
+        raise EngineError(f"OpenVINO cannot run it: {refusal}")
+    choice: dict[str, Any] = {}
     if faithful:
         seconds = cpu_seconds([engine for engine, _, _ in faithful], images[0])
         _, kernel, precision = faithful[seconds.argmin()]

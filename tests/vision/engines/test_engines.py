@@ -152,6 +152,16 @@ def test_a_faster_way_that_fails_gives_way_to_plain_float32(tiny, monkeypatch):
     assert load_extractor(*tiny).engine.name == "openvino f32"
 
 
+def test_a_failure_to_run_is_not_remembered(tiny, monkeypatch):
+    def no_memory(*_):
+        raise RuntimeError("bad_alloc")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(openvino_engine.OpenVinoEngine, "__call__", no_memory)
+        assert "cannot run it: bad_alloc" in load_extractor(*tiny).note
+    assert load_extractor(*tiny).engine.name.startswith("openvino")
+
+
 def test_a_model_that_cannot_be_converted_runs_on_torch(tiny, monkeypatch):
     monkeypatch.setattr("openvino.convert_model", lambda *_, **__: 1 / 0)
     extractor = load_extractor(*tiny)
