@@ -1,6 +1,6 @@
 """The stage that groups the copies of each image, within and across all splits."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from ...methods.audit.findings import likeliest_labels
 from ...methods.audit.grouping import Candidates
 from ...methods.audit.matching import DIFFERENT, FIRST_ALTERED, SECOND_ALTERED
 from ...methods.audit.quality import DEFECTS
-from ...storage.store.commits import TRAIN, Commit, Part
+from ...storage.store.commits import TRAIN, Commit
 from ...storage.store.root import Store
 from ...storage.store.schema import TEXT
 from ...tasks import copies as tasks
@@ -79,8 +79,7 @@ def group_copies(commit: Commit) -> Members:
     keys, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     names = np.zeros(len(keys), TEXT)
     names[sizes > 1] = [f"{key:016x}" for key in keys[sizes > 1].tolist()]
-    for whole, rows in _whole_splits(commit):
-        whole.write(group_key=groups[rows], copy_group=names[group[rows]])
+    commit.write(group_key=groups, copy_group=names[group])
     members = np.flatnonzero(sizes[group] > 1)
     return Members(members, groups[members], collection.keys[members], altered[members])
 
@@ -101,15 +100,7 @@ def mark_keepers(commit: Commit, members: Members) -> None:
         training = splits == list(commit.splits).index(TRAIN)
         merits = _merits(commit, members)
         keep[members.positions] = choose_keepers(members.groups, splits, training, merits)
-    for whole, rows in _whole_splits(commit):
-        whole.write(keep=keep[rows])
-
-
-def _whole_splits(commit: Commit) -> Iterator[tuple[Part, slice]]:
-    """Each split as one part, with its positions."""
-    for name, start in commit.starts.items():
-        split = commit.splits[name]
-        yield Part(split, slice(0, split.rows)), slice(start, start + split.rows)
+    commit.write(keep=keep)
 
 
 def _group_with_pixels(

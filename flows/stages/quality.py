@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...methods.audit.quality import find_defects
-from ...storage.store.commits import TRAIN, Commit, Part
+from ...storage.store.commits import TRAIN, Commit
 
 
 def judge_quality(commit: Commit) -> None:
@@ -15,7 +15,4 @@ def judge_quality(commit: Commit) -> None:
     reference = np.unique(commit.splits[TRAIN].keys(), return_index=True)[1]
     measures, width, height = map(commit.read, ("quality", "width", "height"))
     defect, score = find_defects(measures, width, height, reference)
-    for name, start in commit.starts.items():
-        split = commit.splits[name]
-        rows = slice(start, start + split.rows)
-        Part(split, slice(0, split.rows)).write(defect=defect[rows], defect_score=score[rows])
+    commit.write(defect=defect, defect_score=score)

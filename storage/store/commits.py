@@ -193,6 +193,13 @@ class Commit:
         """Read a whole column of every split, so that it has a value for each position."""
         return np.concatenate([split.read(column) for split in self.splits.values()])
 
+    def write(self, **columns: np.ndarray) -> None:
+        """Fill some declared columns of every split, each from a value for each position."""
+        for name, start in self.starts.items():
+            split = self.splits[name]
+            for column, values in columns.items():
+                split.group.write(column, 0, values[start : start + split.rows])
+
     def keys(self) -> np.ndarray:
         """Return the key of the content at each position, as `Split.keys` defines it."""
         return np.concatenate([split.keys() for split in self.splits.values()])
