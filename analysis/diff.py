@@ -1,17 +1,19 @@
 """A source against its store: which images are known already, and whether too many are lost."""
 
 import posixpath
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ..errors import RefusedError, TypicaError
 from ..phrases import counted
+from ..storage.decisions.applied import Applied
 from ..storage.sources.listing import Listing, list_collection
 from ..storage.sources.parallel import Mapper, map_locally
 from ..storage.sources.reading import is_refusal
-from ..storage.store.commits import TRAIN, Commit, Split
+from ..storage.store.arrays import ALL
+from ..storage.store.commits import TRAIN, Commit
 from ..storage.store.root import Store
 from ..storage.urls import absolute, resolve
 
@@ -30,18 +32,38 @@ def digest_bytes(table: pd.DataFrame) -> np.ndarray:
     return np.ascontiguousarray(table[DIGEST].to_numpy("<u8")).view(np.uint8)
 
 
-def stored_table(split: Split) -> pd.DataFrame:
-    """What a split remembers of each image: its name, label, content and place in a pack."""
+def stored_table(commit: Commit, name: str) -> pd.DataFrame:
+    """Read what a commit remembers of the images of a split, as their source has them.
+
+    Parameters
+    ----------
+    commit : Commit
+    name : str
+        One of `commit.sources`.
+
+    Returns
+    -------
+    DataFrame
+        Each image's split, path, label, stamp, `DIGEST` and place in a pack. The owner's decisions
+        are taken back, so it includes the dropped images.
+    """
+    applied, parts = Applied.of(commit), []
+    if split := commit.splits.get(name):
+        positions = commit.starts[name] + np.arange(split.rows)
+        parts.append(_table(split.read, split.rows)[~np.isin(positions, applied.positions)])
+    if len(applied.positions):
+        parts.append(_table(applied.read, len(applied.positions))[applied.read("split") == name])
+    return pd.concat(parts, ignore_index=True).assign(split=name)
+
+
+def _table(read: Callable[[str, slice], np.ndarray], rows: int) -> pd.DataFrame:
+    blocks = [slice(start, start + (1 << 17)) for start in range(0, rows, 1 << 17)]
     text = {
-        column: pd.concat(
-            pd.Series(split.read(column, slice(start, start + (1 << 17))).tolist(), dtype="str")
-            for start in range(0, split.rows, 1 << 17)
-        ).array
+        column: pd.concat(pd.Series(read(column, b).tolist(), dtype="str") for b in blocks).array
         for column in ("path", "label", "pack")
     }
-    numbers = {column: split.read(column) for column in ("stamp", "row")}
-    table = pd.DataFrame(text | numbers | digest_columns(split.read("digest")))
-    return table.assign(split=split.name)
+    numbers = {column: read(column, ALL) for column in ("stamp", "row")}
+    return pd.DataFrame(text | numbers | digest_columns(read("digest", ALL)))
 
 
 def recall(items: pd.DataFrame, stored: pd.DataFrame | None, live: Collection[str]) -> pd.DataFrame:
@@ -89,7 +111,7 @@ def pending(items: pd.DataFrame, store: Store | None, previous: Commit | None) -
     """The rows of a listing that a run would read. Not all of those need the model."""
     if store is None or previous is None:
         return items
-    stored = pd.concat(map(stored_table, previous.splits.values()), ignore_index=True)
+    stored = pd.concat([stored_table(previous, name) for name in previous.sources])
     live, unmeasured = packs_of(store, previous)
     return items[recall(items, stored, live - unmeasured)["row"] < 0]
 
@@ -129,12 +151,12 @@ def list_as_before(
     Listing
     """
     url, names, tables = absolute(source), [], {}
-    for name, stored in previous.splits.items() if previous else ():
-        if stored.source == url:
+    for name, stored in previous.sources.items() if previous else ():
+        if stored == url:
             names.append(name)
         table = previous.settings.get("labels", {}).get(name) if previous else None
-        if table and table.startswith(f"{stored.source}/"):  # It moves with its source.
-            table = url + table.removeprefix(stored.source)
+        if table and table.startswith(f"{stored}/"):  # It moves with its source.
+            table = url + table.removeprefix(stored)
         tables[name] = None if clear_labels else table
     labels = absolute(labels) if labels else None
     return list_collection(
@@ -156,17 +178,17 @@ def carried_splits(
     A run replaces the splits that it lists. Unless it is for `one` split, it also drops those that
     its source has had and has no longer, under its present name or under a former one.
     """
-    stored = previous.splits if previous else {}
+    stored = previous.sources if previous else {}
     for name in dropped:
         if name in listed:
             raise TypicaError(f"{source} still has the split {name}: remove it there instead.")
     former = set() if one else _former_names(previous, listed, source)
     carried = [
         name
-        for name, split in stored.items()
+        for name, origin in stored.items()
         if name not in listed and name not in dropped
-        if one or split.source != source
-        if name == TRAIN or split.source not in former
+        if one or origin != source
+        if name == TRAIN or origin not in former
     ]
     if TRAIN not in {*listed, *carried}:
         raise TypicaError(
@@ -178,12 +200,12 @@ def carried_splits(
 
 def _former_names(previous: Commit | None, listed: set[str], source: str) -> set[str]:
     """Where `source` lay before it was moved or copied, to judge by the splits it takes over."""
-    splits = previous.splits.values() if previous else ()
-    replaced = {split.source for split in splits if split.name in listed} - {source}
+    sources = previous.sources if previous else {}
+    replaced = {sources[name] for name in listed & sources.keys()} - {source}
     gone = {old for old in replaced if is_gone(old, source)}
     # A source with `train` and more is a whole collection, even if its original is still there.
-    if previous and TRAIN in listed and len(listed) > 1:
-        return {old for old in replaced if old == previous.splits[TRAIN].source or old in gone}
+    if sources and TRAIN in listed and len(listed) > 1:
+        return {old for old in replaced if old == sources[TRAIN] or old in gone}
     return gone
 
 

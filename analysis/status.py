@@ -131,6 +131,6 @@ def status_of(store: Store, verify: bool) -> Status:
         bytes=stored_bytes(store),
         whole=not problems,
         problems=problems,
-        sources={name: split.source for name, split in commit.splits.items()} if commit else {},
+        sources=commit.sources if commit else {},
         settings=settings.shown(),
     )

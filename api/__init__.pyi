@@ -2,6 +2,9 @@ from .audit import count_findings as count_findings
 from .audit import findings as findings
 from .audit import open_classes as open_classes
 from .audit import open_confusions as open_confusions
+from .decisions import decide as decide
+from .decisions import open_decisions as open_decisions
+from .decisions import update as update
 from .pipeline import demo as demo
 from .pipeline import run as run
 from .pipeline import serve as serve

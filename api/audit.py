@@ -7,6 +7,7 @@ import numpy as np
 
 from ..analysis.findings import FindingSummary, summarise
 from ..flows.parameters import Location
+from ..storage.decisions.collection import DecidedCollection
 from ..storage.export import as_frame, write_table
 from ..storage.files import require_not_input
 from ..storage.store.commits import Commit
@@ -22,6 +23,8 @@ def findings(
     store: Location, output: Location | None = None, *, kind: str | None = None
 ) -> "pd.DataFrame":
     """Read the table of everything that the last run found wrong, in all splits.
+
+    A finding that a decision has settled is left out, even before the next run.
 
     Parameters
     ----------
@@ -90,7 +93,7 @@ def count_findings(
 def _open(store: Location, output: Location | None, kind: str | None) -> Findings:
     """Open a store's findings, and write those of `kind` to `output` if there is one."""
     commit = Store.open(os.fspath(store)).latest()
-    found = open_findings(commit)
+    found = DecidedCollection(commit).findings()
     rows = found.rows(kind)
     if output:
         require_not_input(output := os.fspath(output), commit)

@@ -11,7 +11,7 @@ import click
 from .. import offline as offline
 from ..errors import TypicaError
 from ..streams import protect_results
-from . import pipeline, results, upkeep, zeroshot
+from . import decisions, pipeline, results, upkeep, zeroshot
 from .output import printable, restart_in_utf8
 
 
@@ -55,6 +55,8 @@ for command in (
     pipeline.check,
     pipeline.run,
     results.findings,
+    decisions.decide,
+    decisions.update,
     results.report,
     results.export,
     results.changes,

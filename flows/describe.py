@@ -1,28 +1,31 @@
-"""The main flow: from a collection to a commit that describes it."""
+"""The main flow, from a collection to a commit that describes it, and its shortcut `update`."""
 
 from dataclasses import replace
 from time import perf_counter
 
 from prefect import flow
 
+from ..analysis.diff import packs_of, stored_table
 from ..analysis.summary import RunSummary
 from ..errors import DamagedStoreError, TypicaError
 from ..storage.store.arrays import Group
 from ..storage.store.commits import Commit
 from ..storage.store.health import require_whole
 from ..storage.store.root import Store, until_committed
-from .options import RunOptions
+from ..storage.store.settings import Settings
+from .options import RunOptions, UpdateOptions
 from .parameters import takes
 from .runtime.cluster import connect, connection
 from .runtime.fanout import map_on_workers
 from .runtime.progress import timed
-from .stages.diff import Diff, compare_with_store, verify_store
+from .stages.decisions import Decided, apply_decisions
+from .stages.diff import compare_with_store, verify_store
 from .stages.extract import Extraction, extract_features
 from .stages.gather import gather_splits
 from .stages.model import pretrained_head
 from .stages.prepare import prepare_run
 from .stages.score import score_collection
-from .stages.settings import Plan, plan_run, without_zeroshot
+from .stages.settings import Plan, fitting_zeroshot, plan_run, without_zeroshot
 from .stages.summary import Outcome, publish, summarise
 from .stages.training import claim_store
 
@@ -40,13 +43,13 @@ def describe(options: RunOptions) -> RunSummary:
     extractions: list[Extraction] = []
     cluster = connect(options.scheduler, options.source, options.device, options.workers)
     with timed() as timings, cluster:
-        outcome = until_committed(lambda: _update(options, extractions))
+        outcome = until_committed(lambda: _describe(options, extractions))
     summary = summarise(outcome, extractions, timings, perf_counter() - start)
     publish(summary)
     return summary
 
 
-def _update(options: RunOptions, extractions: list[Extraction]) -> Outcome:
+def _describe(options: RunOptions, extractions: list[Extraction]) -> Outcome:
     """Make one attempt at a commit on top of the latest.
 
     If another writer commits first, this is called again. It then lists the source anew, so as not
@@ -69,19 +72,62 @@ def _update(options: RunOptions, extractions: list[Extraction]) -> Outcome:
         store = claim_store(store.url, found)
         connection().require_reach(store.url)
         with store.running() as run:
-            extractions.append(extract_features(store, run, diff, plan.settings.head, extractions))
+            extractions.append(extract_features(store, run, diff, plan, extractions))
             store.require_latest(previous)
             failures, summary = diff.failures(extractions[-1].problems)
-            if previous and not (options.verify or plan.changed or diff.differs(summary)):
-                return Outcome(store, previous, diff, failures, notes)
-            draft = _compute(store, run, diff, plan, notes)
-            draft = replace(draft, settings=plan.settings.to_record(), summary=summary)
-            return Outcome(store, store.commit(draft, after=previous), diff, failures, notes)
+            tables = diff.tables(diff.described())
+            decided = apply_decisions(store.url, tables, diff.sources(), diff.stored)
+            commit, changed = previous, options.verify or plan.changed or diff.differs(summary)
+            if not commit or changed or commit.batches != decided.batches:
+                draft = _compute(store, run, decided, diff.unmeasured, plan, notes)
+                commit = store.commit(replace(draft, summary=summary), after=previous)
+            return Outcome(store, previous, commit, decided, notes, failures, diff.listing.ignored)
 
 
-def _compute(store: Store, run: Group, diff: Diff, plan: Plan, notes: list[str]) -> Commit:
+@flow(name="update", flow_run_name="update {store}", persist_result=False)
+@takes(UpdateOptions, form=True)
+def update(options: UpdateOptions) -> RunSummary:
+    """Bring a store's results up to date with its decisions, without reading the source.
+
+    {parameters}
+    """
+    start = perf_counter()
+    with timed() as timings, connect(options.scheduler, options.store, "cpu", options.workers):
+        outcome = until_committed(lambda: _update(Store.open(options.store)))
+    summary = summarise(outcome, [], timings, perf_counter() - start)
+    publish(summary)
+    return summary
+
+
+def _update(store: Store) -> Outcome:
+    """Make one attempt at a commit that has the images of the latest, as they are now decided."""
+    commit = previous = store.latest()
+    notes: list[str] = []
+    with store.building_on(previous):
+        require_whole(store, previous)
+        tables = {name: stored_table(previous, name) for name in previous.sources}
+        decided = apply_decisions(store.url, tables, previous.sources)
+        if decided.batches != previous.batches or previous.lacks_columns:
+            settings = Settings.of(previous)
+            zeroshot = fitting_zeroshot(settings, decided, notes)
+            plan = Plan(settings, True, zeroshot, False, [], decided.classes)
+            with store.running() as run:
+                draft = _compute(store, run, decided, packs_of(store, previous)[1], plan, notes)
+                commit = store.commit(replace(draft, summary=previous.summary), after=previous)
+    return Outcome(store, previous, commit, decided, notes)
+
+
+def _compute(
+    store: Store,
+    run: Group,
+    decided: Decided,
+    unmeasured: frozenset[str],
+    plan: Plan,
+    notes: list[str],
+) -> Commit:
     """Run the stages after the features. Returns the draft of a commit, and adds to `notes`."""
-    draft = gather_splits(store, run, diff)
+    draft = gather_splits(store, run, decided, unmeasured)
+    draft = replace(draft, settings=plan.settings.to_record())
     notes += score_collection(draft, pretrained_head(store, draft.classes, plan.settings.head))
     if not plan.zeroshot:
         return draft

@@ -1,4 +1,4 @@
-"""The options of `run`, `zeroshot fit` and `zeroshot evaluate`.
+"""The options of `run`, `update`, `zeroshot fit` and `zeroshot evaluate`.
 
 A field here is at once an option of the command, a parameter of the function in `typica.api`, a
 box in the flow's form and, if it is `remembered`, a setting that the store keeps.
@@ -20,6 +20,7 @@ from .parameters import (
 )
 
 _SCHEDULER = "The address of a Dask scheduler. Without one, a local cluster is started."
+_WORKERS = "Processes in the local cluster, of one core each. The default uses every core."
 
 
 def _head(given: Location | None) -> str | None:
@@ -92,11 +93,7 @@ class RunOptions(Options):
         "Where the network runs. auto uses GPU workers if there are any.", default="auto"
     )
     scheduler: str | None = option(_SCHEDULER, default=None, metavar="ADDRESS")
-    workers: int | None = option(
-        "Processes in the local cluster, of one core each. The default uses every core.",
-        default=None,
-        minimum=1,
-    )
+    workers: int | None = option(_WORKERS, default=None, minimum=1)
     verify: bool = option(
         "Read every chunk of the store, and rebuild what is damaged.", default=False
     )
@@ -117,6 +114,17 @@ class RunOptions(Options):
         metavar="NAME",
         once=True,
     )
+
+
+class UpdateOptions(Options):
+    """Which store is to take in its decisions, and where the work is done."""
+
+    store: str = option(
+        "A store that a run has finished, as a path or URL.", converter=store_location
+    )
+    _: KW_ONLY
+    scheduler: str | None = option(_SCHEDULER, default=None, metavar="ADDRESS")
+    workers: int | None = option(_WORKERS, default=None, minimum=1)
 
 
 class ZeroShotOptions(Options):

@@ -244,7 +244,7 @@ def require_not_input(url: str, commit: "Commit", *others: str) -> None:
 
     require_writing_support(url)
     target = real(absolute(url))
-    sources = [real(split.source) for split in commit.splits.values() if split.source]
+    sources = [real(source) for source in commit.sources.values() if source]
     named = map(real, (*others, *commit.settings.get("inputs", ())))
     inside = target.startswith(tuple(f"{source}/" for source in sources))
     if (inside and _READ_FROM_SOURCES.search(target)) or target in (*sources, *named):

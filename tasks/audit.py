@@ -16,9 +16,17 @@ from ..methods.audit.classes import (
     profile_class,
     smaller_part,
 )
-from ..methods.audit.findings import ClassFindings, Found, Verdicts, count_pairs, list_findings
+from ..methods.audit.findings import (
+    COPY_KINDS,
+    ClassFindings,
+    Found,
+    Verdicts,
+    count_pairs,
+    list_findings,
+)
 from ..methods.keys import sample_rows
 from ..methods.vectors import unit
+from ..storage.decisions.applied import Applied
 from ..storage.store.commits import TRAIN, Commit
 from ..storage.store.findings import BLOCK_ROWS, IMAGE_KINDS, write_findings
 from ..storage.store.models import read_scaling
@@ -80,7 +88,9 @@ def _members(part: SmallerPart, label: int, commit: Commit) -> Iterator[np.ndarr
 def store_findings(classes: ClassFindings, commit: Commit) -> None:
     """Store the table of findings, the counts of confused classes, and each class's figures."""
     images, names = _verdicts(commit)
-    found = list_findings(images, classes)
+    applied = Applied.of(commit)
+    classes = classes.without(applied.kept_classes(), commit.classes)
+    found = list_findings(images, classes, applied.dismissed(commit))
     copies = found["duplicate"]
     conflicts = len(np.unique(images.group_key[copies.position[copies.suggested >= 0]]))
     counts = {kind: len(rows.position) for kind, rows in found.items()}
@@ -117,7 +127,7 @@ def _table_blocks(
     for start in range(0, len(numbers), BLOCK_ROWS):
         block = slice(start, start + BLOCK_ROWS)
         kind, at, label = kinds[numbers[block]], table.position[block], names[table.label[block]]
-        group = np.where((kind == "duplicate") | (kind == "leak"), copy_groups[at], "")
+        group = np.where(np.isin(kind, COPY_KINDS), copy_groups[at], "")
         yield {
             "kind": kind,
             "split": np.where(at >= 0, splits[images.split[at]], TRAIN),

@@ -10,7 +10,8 @@ from ...methods.audit.classes import (
     overlapping_classes,
     survey,
 )
-from ...methods.audit.findings import ClassFindings
+from ...methods.audit.findings import ClassFindings, Topic
+from ...storage.decisions.applied import Applied
 from ...storage.store.commits import PART_BYTES, TRAIN, Commit, Split
 from ...tasks import audit as tasks
 from ..runtime.fanout import fan_out
@@ -25,6 +26,19 @@ def audit_collection(commit: Commit) -> None:
     """Store the findings of a draft whose splits have all their columns."""
     classes = _judge_classes(commit) if commit.classes else ClassFindings()
     list(fan_out("Findings", tasks.store_findings, [classes], commit))
+    if commit.batches:
+        _clear_flags(commit)
+
+
+def _clear_flags(commit: Commit) -> None:
+    """Make the columns agree with the findings about what the owner has dismissed."""
+    dismissed = Applied.of(commit).dismissed(commit)
+    doubted = dismissed & Topic.LABEL.value == 0
+    commit.write(
+        review=commit.read("review") & doubted,
+        outlier=commit.read("outlier") & doubted,
+        keep=commit.read("keep") | (dismissed & (Topic.COPY | Topic.PARTNER).value > 0),
+    )
 
 
 def _judge_classes(commit: Commit) -> ClassFindings:

@@ -14,6 +14,7 @@ from ...analysis.diff import (
     stored_table,
 )
 from ...errors import DamagedStoreError, Failure, RefusedError
+from ...storage.decisions.record import Record
 from ...storage.sources.listing import Listing
 from ...storage.store.commits import TRAIN, Commit
 from ...storage.store.root import Store
@@ -66,10 +67,16 @@ class Diff:
         """The rows of `table` that have features."""
         return self.table[self.table["row"] >= 0]
 
-    def classes(self, table: pd.DataFrame) -> list[str]:
-        """The sorted classes of `train`, from some rows of the listing unless `train` is kept."""
-        train = self.carried.get(TRAIN, table[table["split"] == TRAIN])
-        return sorted(set(train["label"].unique()) - {""})
+    def tables(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """The rows of each split, from some rows of the listing and from the kept splits."""
+        listed = {str(name): rows for name, rows in table.groupby("split", observed=True)}
+        return listed | self.carried
+
+    def sources(self) -> dict[str, str]:
+        """The URL that each split comes from."""
+        before = self.previous.sources if self.previous else {}
+        listed = dict.fromkeys(self.described()["split"].unique(), self.source)
+        return listed | {name: before[name] for name in self.carried}
 
     def failures(self, problems: dict[int, str]) -> tuple[list[Failure], dict[str, Any]]:
         """Collect everything that failed, and refuse to go on if it is too much.
@@ -124,16 +131,15 @@ class Diff:
         """Raise RefusedError if `table` lacks over half of a split, unless that is allowed."""
         if self.previous and self.stored is not None and not self.options.allow_removals:
             # With --split, the user has said which split the source replaces.
-            splits = () if self.options.split else self.previous.splits.values()
-            relocated = [split.name for split in splits if split.source != self.source]
+            sources = {} if self.options.split else self.previous.sources
+            relocated = [name for name, source in sources.items() if source != self.source]
             refuse_mass_removal(self.stored, table, relocated)
 
     def differs(self, summary: dict[str, Any]) -> bool:
         """Whether a new commit, with this record of failures, would say anything new."""
         if self.previous is None or self.stored is None or self.previous.summary != summary:
             return True
-        replaced = (s for name, s in self.previous.splits.items() if name not in self.carried)
-        if any(split.source != self.source for split in replaced):
+        if self.previous.sources != self.sources():
             return True
         return not self.table["same"].sum() == len(self.described()) == len(self.stored)
 
@@ -163,12 +169,12 @@ def compare_with_store(store: Store, found: Preparation, options: RunOptions) ->
     kept = carried_splits(previous, listed, options.source, options.split is not None, dropped)
     live, unmeasured = packs_of(store, previous)
     tables, carried, lost = [], {}, []
-    for name, stored in previous.splits.items() if previous else ():
-        if name in dropped:
+    for name, source in previous.sources.items() if previous else ():
+        if name in dropped or not previous:
             continue
-        reason = f"it was lost to damage: run typica on {stored.source} with --split {name}"
+        reason = f"it was lost to damage: run typica on {source} with --split {name}"
         try:
-            table = stored_table(stored)
+            table = stored_table(previous, name)
         except DamagedStoreError:
             if not options.verify:
                 raise
@@ -194,7 +200,7 @@ def compare_with_store(store: Store, found: Preparation, options: RunOptions) ->
 
 @stage("Verify")
 def verify_store(store: Store) -> list[str]:
-    """Read every pack and commit, withdraw the damaged ones, and return notes on them."""
+    """Read every pack, commit and decision, withdraw the damaged ones, and return notes on them."""
     connection().require_reach(store.url)
     names = store.packs.names()
     parts = [names[start : start + 16] for start in range(0, len(names), 16)]
@@ -204,5 +210,10 @@ def verify_store(store: Store) -> list[str]:
         notes.append(
             f"The record of {reason}. If it was the latest, the options, splits and zero-shot "
             "model that it added are lost: check `typica status`, and give them again."
+        )
+    for url in Record(store.url).withdraw_damaged():
+        notes.append(
+            f"The decisions in {url} are damaged, and no longer count. To get them back, restore "
+            "that file from a copy and delete the `.damaged` file beside it."
         )
     return notes

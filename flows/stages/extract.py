@@ -32,6 +32,7 @@ from ..runtime.fanout import Window, cluster, submit_visibly
 from ..runtime.progress import progress_bar, stage
 from .diff import Diff
 from .model import pretrained_head
+from .settings import Plan
 
 #: Images of each split on which a pretrained head judges the labels.
 PILOT_IMAGES = 128
@@ -257,7 +258,7 @@ def extract_features(
     store: Store,
     run: Group,
     diff: Diff,
-    own_head: str | list[str],
+    plan: Plan,
     earlier: Sequence[Extraction],
 ) -> Extraction:
     """Give every readable image its features, from a pack that has them or else from the model.
@@ -269,8 +270,8 @@ def extract_features(
         The run's folder in the store.
     diff : Diff
         Its `table` is filled in.
-    own_head : str or list of str
-        The head option. With a pretrained head, a sample is extracted first to test the labels.
+    plan : Plan
+        With a pretrained head, a sample is extracted first to test the labels.
     earlier : sequence of Extraction
         Earlier attempts of the same run, whose files need not be read again.
 
@@ -281,8 +282,8 @@ def extract_features(
     table, extraction = diff.table, Extraction(store, run, diff.table)
     if earlier:
         recall_also(table, earlier[-1].table, store.packs.names())
-    classes = diff.classes(table)
-    head = pretrained_head(store, classes, own_head)
+    classes = plan.classes
+    head = pretrained_head(store, classes, plan.settings.head)
     pilot = pilot_rows(table, classes) if head else table.index[:0]
     if head and (table["row"] < 0).sum() > 8 * len(pilot):
         extraction.fill(pilot, "Checking labels")  # Minutes, where the rest may take days.

@@ -14,6 +14,7 @@ from ...storage.store.root import Store
 from ...storage.store.settings import Settings
 from ...storage.tables import read_hierarchy
 from ..options import RunOptions
+from .decisions import Decided, apply_decisions
 from .diff import Diff
 from .model import pretrained_head, read_head_option
 from .prepare import Preparation
@@ -35,6 +36,8 @@ class Plan:
         Whether this run was given a new hierarchy. Only then may zero-shot fail the run.
     notes : list of str
         For the run's summary.
+    classes : list of str
+        The classes that `train` is expected to have, if all its images can be read.
     """
 
     settings: Settings
@@ -42,6 +45,7 @@ class Plan:
     zeroshot: ZeroShotSettings | None
     new_hierarchy: bool
     notes: list[str]
+    classes: list[str]
 
 
 def plan_run(store: Store, diff: Diff, found: Preparation, options: RunOptions) -> Plan:
@@ -78,27 +82,38 @@ def plan_run(store: Store, diff: Diff, found: Preparation, options: RunOptions) 
         _refuse_forgotten_table(diff, before)
     settings = _updated(before, diff, found.hierarchy, options)
 
-    classes = diff.classes(diff.table)
+    decided = apply_decisions(store.url, diff.tables(diff.table), {})
     if not found.store and not store.identity.needs_training:
-        pretrained_head(store, classes, settings.head)
-    is_new, zeroshot = before.is_new(found.hierarchy), settings.zeroshot
-    try:
-        if zeroshot:
-            zeroshot.check(classes, [*diff.table["split"].unique(), *diff.carried], strict=is_new)
-    except TypicaError as error:
-        if is_new:
-            raise
-        zeroshot = None
-        notes.append(without_zeroshot(error))
+        pretrained_head(store, decided.classes, settings.head)
+    is_new = before.is_new(found.hierarchy)
+    zeroshot = fitting_zeroshot(settings, decided, notes, strict=is_new)
 
     changed = settings != before
     if previous:
         dropped = options.drop_split or []
         changed |= previous.lacks_columns
         changed |= bool(zeroshot) != bool(previous.zeroshot)
-        changed |= any(name in previous.splits for name in dropped)
+        changed |= any(name in previous.sources for name in dropped)
         notes += _split_notes(diff, previous, dropped)
-    return Plan(settings, changed, zeroshot, is_new, notes)
+    return Plan(settings, changed, zeroshot, is_new, notes, decided.classes)
+
+
+def fitting_zeroshot(
+    settings: Settings, decided: Decided, notes: list[str], strict: bool = False
+) -> ZeroShotSettings | None:
+    """Return the zero-shot settings if they fit the collection. Otherwise add to `notes`.
+
+    If `strict`, settings that do not fit raise a TypicaError instead.
+    """
+    try:
+        if settings.zeroshot:
+            settings.zeroshot.check(decided.classes, list(decided.tables), strict=strict)
+    except TypicaError as error:
+        if strict:
+            raise
+        notes.append(without_zeroshot(error))
+        return None
+    return settings.zeroshot
 
 
 def without_zeroshot(error: TypicaError) -> str:
@@ -143,10 +158,10 @@ def _updated(
 
 def _split_notes(diff: Diff, previous: Commit, dropped: Sequence[str]) -> list[str]:
     notes = [
-        f"There is no split {name} to drop." for name in dropped if name not in previous.splits
+        f"There is no split {name} to drop." for name in dropped if name not in previous.sources
     ]
     for name, table in diff.carried.items():
-        source = previous.splits[name].source
+        source = previous.sources[name]
         if previous.lacks_columns and table["pack"].isin(diff.unmeasured).any():
             notes.append(
                 f"The images of {name} were not read, so their sizes and sharpness are unknown: "

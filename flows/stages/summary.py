@@ -1,6 +1,6 @@
 """What a run tells its caller and the Prefect UI."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
@@ -9,11 +9,11 @@ from ...analysis.changes import changes_between
 from ...analysis.summary import RunSummary
 from ...errors import DamagedStoreError, Failure
 from ...phrases import listed
+from ...storage.decisions.collection import DecidedCollection
 from ...storage.store.commits import Commit
-from ...storage.store.findings import open_findings
 from ...storage.store.root import Store
 from ..runtime.progress import Timing, publish_lines, table, watched
-from .diff import Diff
+from .decisions import Decided
 from .extract import Extraction
 
 _MOST_ROWS = 500
@@ -24,21 +24,24 @@ class Outcome:
     """The commit that describes the collection now, and how the run came to it."""
 
     store: Store
+    previous: Commit | None
     commit: Commit
-    diff: Diff
-    failures: list[Failure]
+    decided: Decided
     notes: list[str]
+    failures: list[Failure] = field(default_factory=list)
+    ignored: dict[str, int] = field(default_factory=dict)
 
 
 def summarise(
     outcome: Outcome, extractions: list[Extraction], timings: list[Timing], seconds: float
 ) -> RunSummary:
     """Count up a finished run, over all its attempts at a commit."""
-    store, commit, diff, failures = outcome.store, outcome.commit, outcome.diff, outcome.failures
+    store, previous, commit = outcome.store, outcome.previous, outcome.commit
+    decided, failures = outcome.decided, outcome.failures
     extracted = sum(extraction.extracted for extraction in extractions)
     engine_notes = sorted({note for extraction in extractions for note in extraction.notes})
     try:
-        changes = changes_between(diff.previous, commit).lines() if diff.previous else []
+        changes = changes_between(previous, commit).lines() if previous else []
     except DamagedStoreError:
         changes = ["The previous commit is damaged, so there is nothing to compare with."]
     return RunSummary(
@@ -52,19 +55,20 @@ def summarise(
         reused=max(commit.images - extracted, 0),
         failed=len(failures),
         failures=failures,
-        ignored=diff.listing.ignored,
+        ignored=outcome.ignored,
         to_review=sum(int(split.read("review").sum()) for split in commit.splits.values()),
         changes=changes,
-        notes=[*outcome.notes, *engine_notes, *_untrained_classes(diff, commit)],
+        notes=[*outcome.notes, *decided.notes, *engine_notes, *_untrained_classes(decided)],
         engines=sorted({engine for extraction in extractions for engine in extraction.engines}),
         timings=[asdict(timing) for timing in timings],
         seconds=seconds,
-        findings=open_findings(commit).counts,
+        findings=DecidedCollection(commit).findings().counts,
     )
 
 
-def _untrained_classes(diff: Diff, commit: Commit) -> list[str]:
-    names = sorted(set(diff.described()["label"].unique()) - {"", *commit.classes})
+def _untrained_classes(decided: Decided) -> list[str]:
+    labels = {label for table in decided.tables.values() for label in table["label"].unique()}
+    names = sorted(labels - {"", *decided.classes})
     if not names:
         return []
     return [

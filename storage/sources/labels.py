@@ -159,7 +159,7 @@ def _join(
     name, each also without its ending; then the same with the row's leading folders left off.
     """
     splits = table["split"].map({s: split_named(s) or s for s in table["split"].unique()})
-    paths = _tidy(table["path"].str.replace("\\", "/")).str.replace(r"^(?:\.?/)+", "", regex=True)
+    paths = tidy_paths(table["path"])
     rows = pd.DataFrame({"key": paths, "label": table["label"], "split": splits})
     rows = rows.rename_axis("line").reset_index()
     has_splits = bool((items["split"] != "").any())
@@ -190,6 +190,11 @@ def _join(
     _require_one_to_one(pairs, items, where)
     unmatched = table["path"][~table.index.isin(pairs["line"])].tolist()
     return pairs.drop_duplicates("item").set_index("item")[["label", "split"]], unmatched
+
+
+def tidy_paths(paths: pd.Series) -> pd.Series:
+    """Bring the paths of a table to one form, with forward slashes and none at the start."""
+    return _tidy(paths.str.replace("\\", "/")).str.replace(r"^(?:\.?/)+", "", regex=True)
 
 
 def _tidy(paths: pd.Series) -> pd.Series:

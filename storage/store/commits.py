@@ -134,6 +134,10 @@ class Commit:
         The options that it was made with, which `Settings.of` reads.
     summary : dict
         The number of images that `failed`, and the list of those `failures`.
+    batches : int
+        The number of batches of the owner's decisions that it has applied.
+    emptied : dict of str to str
+        The source of each split that those decisions have left without images.
     files : dict of str to int
         The number of files in each array, by which a missing one shows without reading any.
     number : int
@@ -154,6 +158,8 @@ class Commit:
     packs: Sequence[str] = field(default=(), repr=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     summary: dict[str, Any] = field(default_factory=dict, repr=False)
+    batches: int = 0
+    emptied: dict[str, str] = field(default_factory=dict, repr=False)
     files: dict[str, int] = field(default_factory=dict, repr=False)
     number: int = 0
     id: str = ""
@@ -169,6 +175,11 @@ class Commit:
     def images(self) -> int:
         """The number of images in all the splits."""
         return sum(split.rows for split in self.splits.values())
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The URL that each split was read from, including the `emptied` ones."""
+        return {name: split.source for name, split in self.splits.items()} | self.emptied
 
     @property
     def lacks_columns(self) -> bool:

@@ -6,13 +6,14 @@ so columns of one type share an array, and the group's attributes name them.
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ...errors import TypicaError
 from ...methods.audit.findings import KINDS
 from ...phrases import hint
-from .arrays import Group
+from .arrays import Group, Rows
 from .commits import Commit
 from .schema import TEXT
 
@@ -44,11 +45,21 @@ class Findings:
         The number of rows of every kind, in the table's order.
     conflicts : int
         The number of groups of copies whose labels conflict.
+    shown : int array or None
+        The stored rows of which the table consists, if it is not all of them.
     """
 
     group: Group
     counts: dict[str, int]
     conflicts: int
+    shown: np.ndarray | None = None
+
+    def only(self, rows: Mapping[str, np.ndarray]) -> "Findings":
+        """The table of some `rows` of each kind."""
+        copies = self.read(rows["duplicate"]) if self.conflicts else None
+        disputed = copies["group"][copies["suggested_label"] != ""] if copies else ()
+        counts, shown = {kind: len(rows[kind]) for kind in rows}, np.concatenate([*rows.values()])
+        return Findings(self.group, counts, len(set(disputed)), self._stored(shown))
 
     def rows(self, kind: str | None = None) -> slice:
         """Return the rows of one kind, or of all. An unknown `kind` raises a TypicaError."""
@@ -64,8 +75,9 @@ class Findings:
             f"The kinds are {', '.join(self.counts)}."
         )
 
-    def read(self, rows: slice) -> dict[str, np.ndarray]:
+    def read(self, rows: Rows) -> dict[str, np.ndarray]:
         """Read the `FINDING_COLUMNS` of some rows."""
+        rows = self._stored(rows)
         columns = dict(zip(_TEXTS, self.group.read("text", rows).T, strict=True))
         columns |= {name: self.group.read(name, rows) for name in ("score", "keep")}
         return {name: columns[name] for name in FINDING_COLUMNS}
@@ -75,9 +87,12 @@ class Findings:
         for start in range(rows.start, max(rows.stop, rows.start + 1), 4 * BLOCK_ROWS):
             yield self.read(slice(start, min(start + 4 * BLOCK_ROWS, rows.stop)))
 
-    def positions(self, rows: slice) -> np.ndarray:
+    def positions(self, rows: Rows) -> np.ndarray:
         """Read the position of each row's image in the commit. It is -1 for a row about classes."""
-        return self.group.read("position", rows)
+        return self.group.read("position", self._stored(rows))
+
+    def _stored(self, rows: Any) -> Any:
+        return rows if self.shown is None else self.shown[rows]
 
     def confusions(self) -> dict[str, np.ndarray]:
         """Read how many images of each split and label were taken for each other class.

@@ -17,6 +17,7 @@ import pandas as pd
 from ...errors import DamagedStoreError, TypicaError
 from ...methods.keys import digest_keys
 from ...phrases import counted
+from ..decisions.applied import Applied
 from ..urls import delete, is_local, resolve
 from .commits import Commit
 from .records import list_names
@@ -233,10 +234,13 @@ def _unused_thumbnails(
     """For each of `packs` that has any, the rows with a thumbnail of an image that no commit has.
 
     An image is known by its content, because it may lie in an older pack as well as in a newer one.
+    One that its owner has dropped keeps its thumbnail, since the decision can be undone.
     """
     if not store.identity.family.reads_images:
         return {}
-    shown = pd.Index(np.unique(np.concatenate([commit.keys() for commit in commits])))
+    keys = [commit.keys() for commit in commits]
+    keys += [digest_keys(Applied.of(commit).read("digest")) for commit in commits]
+    shown = pd.Index(np.unique(np.concatenate(keys)))
     unused = {}
     for pack, digests in store.packs.digests(sorted(packs.intersection(store.packs.names()))):
         absent = shown.get_indexer(pd.Index(digest_keys(digests))) < 0

@@ -48,6 +48,8 @@ COMMIT_FIELDS = (
     "packs",
     "settings",
     "summary",
+    "batches",
+    "emptied",
     "files",
     "number",
     "id",

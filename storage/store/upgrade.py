@@ -65,8 +65,8 @@ def commit_record(record: dict[str, Any]) -> dict[str, Any]:
     Returns
     -------
     dict
-        The same, with its `format`. Each split also has `absent`: the columns that were added to
-        typica after the commit was made.
+        The same, with every field of the current format. Each split also has `absent`: the columns
+        that were added to typica after the commit was made.
     """
     # `files` cannot speak for the format's own columns: when typica 0.1 fitted a zero-shot model it
     # listed the files again, and so left out any column that had been lost.
@@ -76,7 +76,7 @@ def commit_record(record: dict[str, Any]) -> dict[str, Any]:
     for split in record["splits"]:
         absent = [name for name in later if f"{split['group']}/{name}" not in record["files"]]
         splits.append(split | {"absent": absent})
-    return record | {"format": version, "splits": splits}
+    return {"batches": 0, "emptied": {}} | record | {"format": version, "splits": splits}
 
 
 def settings_record(commit: "Commit") -> dict[str, Any]:
