@@ -2,9 +2,13 @@ from .audit import count_findings as count_findings
 from .audit import findings as findings
 from .audit import open_classes as open_classes
 from .audit import open_confusions as open_confusions
+from .cleaning import clean as clean
 from .decisions import decide as decide
 from .decisions import open_decisions as open_decisions
 from .decisions import update as update
+from .labelling import label as label
+from .labelling import select as select
+from .pages import review as review
 from .pipeline import demo as demo
 from .pipeline import run as run
 from .pipeline import serve as serve
@@ -19,6 +23,7 @@ from .results import open_dataset as open_dataset
 from .results import open_prototypes as open_prototypes
 from .results import open_table as open_table
 from .results import report as report
+from .text import search as search
 from .upkeep import check as check
 from .upkeep import prune as prune
 from .upkeep import status as status

@@ -11,7 +11,7 @@ import click
 from .. import offline as offline
 from ..errors import TypicaError
 from ..streams import protect_results
-from . import decisions, pipeline, results, upkeep, zeroshot
+from . import cleaning, decisions, labelling, pipeline, results, review, text, upkeep, zeroshot
 from .output import printable, restart_in_utf8
 
 
@@ -55,8 +55,13 @@ for command in (
     pipeline.check,
     pipeline.run,
     results.findings,
+    review.review,
     decisions.decide,
     decisions.update,
+    cleaning.clean,
+    labelling.label,
+    labelling.select,
+    text.search,
     results.report,
     results.export,
     results.changes,
