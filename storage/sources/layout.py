@@ -41,6 +41,12 @@ def storable(split: str) -> str:
     return f"{name}_" if name in RESERVED else name
 
 
+def stored_splits(items: pd.DataFrame) -> pd.Series:
+    """Return the name that a store gives to each item's `split`, which stays empty if it is."""
+    splits = items["split"].astype("category")
+    return splits.map({name: name and storable(name) for name in splits.cat.categories})
+
+
 def place_images(
     images: pd.DataFrame, beside_dataset: bool, diagnostics: Diagnostics
 ) -> pd.DataFrame:

@@ -1,9 +1,11 @@
 """From a user's URL to a table of images with their splits and labels."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import pandas as pd
 
@@ -17,6 +19,8 @@ from .formats import Dataset, Source, archive_pattern, formats
 from .inventory import inventory
 from .labels import label_items
 from .parallel import Mapper, map_locally
+from .reading import read_items
+from .trust import remember_named
 
 _COLUMNS = ["split", "path", "label", "stamp", "sequence", "origin", "member", "offset", "size"]
 
@@ -100,13 +104,11 @@ def list_collection(
         If the source cannot be listed whole, holds no images, or leaves its classes unclear.
     """
     url, diagnostics = absolute(source), Diagnostics()
-    try:
+    with _explaining_errors(source):
         files = inventory(url, exclude, diagnostics, mapper)
         items = _find_items(files, url, diagnostics)
-    except TypicaError:
-        raise
-    except Exception as error:
-        raise _listing_error(source, error) from error
+    if "://" in url:
+        remember_named(url)
     found = [layout.storable(name) if name else "" for name in items["split"].unique()]
     has_splits, remembered = found != [""], tables or {}
     if split or has_splits:
@@ -130,6 +132,76 @@ def list_collection(
     ignored, notes = dict(diagnostics.ignored), list(dict.fromkeys(diagnostics.notes))
     failures = diagnostics.failures
     return Listing(items, kind, ignored, failures, notes, groups, used_tables, by_folders, places)
+
+
+def list_images(url: str) -> pd.DataFrame:
+    """List a source's readable images without their labels, so that no label table is needed.
+
+    Parameters
+    ----------
+    url : str
+        The source's absolute URL.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `Entry`, with each image's `path` and its `split`, which is empty if the
+        source has none. The rows are in the order that is cheapest to read.
+
+    Raises
+    ------
+    TypicaError
+        If the source cannot be listed whole, or holds no images.
+    """
+    diagnostics = Diagnostics()
+    with _explaining_errors(url):
+        items = _find_items(inventory(url, (), diagnostics), url, diagnostics)
+    items = _without_failures(items.assign(split=layout.stored_splits(items)), url, diagnostics)[0]
+    return _in_reading_order(items.drop(columns="label", errors="ignore"))
+
+
+def holds_images(url: str) -> bool:
+    """Return whether a path or URL is a folder or an archive, which `read_folder` can read."""
+    fs, path = resolve(url)
+    return fs.isdir(path) or bool(re.search(archive_pattern(), path) and fs.isfile(path))
+
+
+def read_folder(source: str) -> Iterator[tuple[str, bytes | Failure]]:
+    """Read every image file in a folder or an archive, however its folders are nested.
+
+    Parameters
+    ----------
+    source : str
+        The path or URL.
+
+    Yields
+    ------
+    name : str
+        The file's path, starting with `source`.
+    content : bytes or Failure
+        Its bytes, or why they cannot be read.
+
+    Raises
+    ------
+    TypicaError
+        If `source` cannot be listed whole, or holds no image file.
+    """
+    url, diagnostics = absolute(source), Diagnostics()
+    with _explaining_errors(source):
+        files = inventory(url, (), diagnostics)
+    is_image = files["name"].str.contains(IMAGE)
+    if not is_image.any():
+        _count_other_files(files, diagnostics)
+        raise _empty_error(url, diagnostics)
+    names = f"{source.rstrip('/')}/" + files["name"]
+    images = files.assign(split="", name=names, path=names)[is_image]
+    images = _in_reading_order(_without_failures(images, source, diagnostics)[0])
+    yield from zip(images["path"], cast(Iterator[bytes | Failure], read_items(images)), strict=True)
+    yield from ((failure.path, failure) for failure in diagnostics.failures)
+
+
+def _in_reading_order(items: pd.DataFrame) -> pd.DataFrame:
+    return items.sort_values(["origin", "offset", "path"], ignore_index=True)
 
 
 def _sorted(items: pd.DataFrame) -> pd.DataFrame:
@@ -165,16 +237,24 @@ def _tables_in_force(
     return {split: remembered.get(split, shared) for split in splits}
 
 
-def _listing_error(source: str, error: Exception) -> Exception:
-    if isinstance(error, FileNotFoundError):
-        return TypicaError(f"The source {source} does not exist: check the path, and its mount.")
-    # Remote file systems raise errors of their own, for credentials and the network.
-    if isinstance(error, OSError) or type(error).__module__ != "builtins":
-        return TypicaError(
+@contextmanager
+def _explaining_errors(source: str) -> Iterator[None]:
+    try:
+        yield
+    except TypicaError:
+        raise
+    except FileNotFoundError as error:
+        raise TypicaError(
+            f"The source {source} does not exist: check the path, and its mount."
+        ) from error
+    except Exception as error:
+        # Remote file systems raise errors of their own, for credentials and the network.
+        if not isinstance(error, OSError) and type(error).__module__ == "builtins":
+            raise
+        raise TypicaError(
             f"The source {source} cannot be listed whole ({error}): "
             "check the permissions and the connection, then run again."
-        )
-    return error
+        ) from error
 
 
 def _find_items(files: pd.DataFrame, url: str, diagnostics: Diagnostics) -> pd.DataFrame:
