@@ -156,6 +156,7 @@ def load_extractor(
     streams: int = 1,
     decoders: int = 0,
     single: bool = False,
+    batch: int | None = None,
 ) -> Extractor:
     """Load the model that an identity stands for.
 
@@ -173,6 +174,8 @@ def load_extractor(
         The number of threads that decode images ahead of a network.
     single : bool, default=False
         Whether the least delay on one image matters more than the highest rate on many.
+    batch : int, optional
+        The number of images in a batch on a CPU. By default it follows from their size.
 
     Returns
     -------
@@ -187,7 +190,8 @@ def load_extractor(
     if isinstance(identity.family, DescriptorFamily):
         return Extractor(identity.width, partial(identity.family.describe, **identity.options))
     preprocessing = identity.preprocessing
-    engine, note = _choose_engine(identity, files, device, streams, single)
+    batch = 1 if single else batch or _cpu_batch(identity)
+    engine, note = _choose_engine(identity, files, device, streams, batch, single)
     at_least = decoding_size(identity)
     return Extractor(identity.width, preprocessing, engine, at_least, decoders, note)
 
@@ -200,14 +204,14 @@ def decoding_size(identity: Identity) -> int | None:
 
 
 def _choose_engine(
-    identity: Identity, files: StoredFiles, device: str, streams: int, single: bool
+    identity: Identity, files: StoredFiles, device: str, streams: int, batch: int, single: bool
 ) -> tuple[Engine, str]:
     """Return the fastest engine that keeps the identity's fidelity, and `Extractor.note`.
 
     The int8 engine always runs on the CPU. Each engine is imported only once it is chosen, because
     torch and OpenVINO take seconds to load.
     """
-    batch, note = 1 if single else _cpu_batch(identity), ""
+    note = ""
     if identity.fidelity == "int8":
         from .engines.int8 import int8_engine, speed_note
 

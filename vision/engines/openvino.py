@@ -132,7 +132,7 @@ def converted(identity: Identity, files: StoredFiles) -> Path:
         convert(network_of(identity, files), folder, _is_default_model(identity))
 
     parts = identity.name, identity.weights, identity.options, _is_default_model(identity)
-    folder = cached(f"openvino-{_key(*parts, version('torch'))}", make)
+    folder = cached(f"openvino-{cache_key(*parts, version('torch'))}", make)
     if (folder / "failure.txt").exists():
         reason = (folder / "failure.txt").read_text("utf-8")
         raise EngineError(f"OpenVINO cannot convert it: {reason}")
@@ -150,7 +150,7 @@ def cpu_key(*parts: object) -> str:
     name = ov.Core().get_property("CPU", "FULL_DEVICE_NAME")
     # A virtual machine's CPU may have a bare name, such as "AMD EPYC".
     extensions = np.show_config(mode="dicts")["SIMD Extensions"].get("found")
-    return _key(*parts, name, extensions, precisions())
+    return cache_key(*parts, name, extensions, precisions())
 
 
 def cpu_seconds(engines: Sequence[OpenVinoEngine], image: np.ndarray) -> np.ndarray:
@@ -253,6 +253,7 @@ def _is_default_model(identity: Identity) -> bool:
     return identity.name == DEFAULT_MODEL and published
 
 
-def _key(*parts: object) -> str:
+def cache_key(*parts: object) -> str:
+    """Return a name for something that is cached for this OpenVINO, and depends on `parts`."""
     text = repr([*parts, _RECIPE, version("typica"), ov.__version__])
     return hashlib.sha256(text.encode()).hexdigest()[:24]

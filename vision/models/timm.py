@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ..text import IMAGE_TOWER
 from .base import Classifier, NetworkFamily, State
 from .identity import DEFAULT_MODEL
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from ..preprocessing import Preprocessing
 
 _ALIASES = {"vgg16": "vgg16.tv_in1k", "vit_small_patch14_dinov2": DEFAULT_MODEL}
+# timm would download another file than the one in which open_clip finds the text tower.
+_HUB_FILES = {IMAGE_TOWER: "open_clip_model.safetensors"}
 
 _patching = threading.Lock()
 
@@ -97,6 +100,7 @@ def _with_published_weights(
             return _apply_filter(filter_fn, found, model)
 
         source = pretrained_cfg | ({"state_dict": state, "source": ""} if state else {})
+        source |= {"hf_hub_filename": _HUB_FILES[name]} if name in _HUB_FILES else {}
         _timm().models.load_pretrained(model, source, filter_fn=record_and_filter, **rest)
 
     return _create(name, options, load), saved
