@@ -1,11 +1,15 @@
 """What differs between two commits: the images, the prototypes and the outliers."""
 
-from dataclasses import dataclass, field
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..methods.keys import digest_keys
 from ..phrases import counted, listed
+from ..storage.decisions.applied import Applied
 from ..storage.store.commits import TRAIN, Commit, Split
+from ..wordnet import readable
 
 #: A prototype has drifted once its mean has moved by this share of the class's spread.
 DRIFT = 0.1
@@ -31,14 +35,28 @@ class Example:
         Its row in that split.
     path : str
         Its path, relative to the root of the split.
+    before, after : str or None
+        For a moved image, its former and its present ``split/path``. For a relabelled one, its
+        former and its present label.
     """
 
     split: str
     row: int
     path: str
+    before: str | None = None
+    after: str | None = None
 
     def __str__(self) -> str:
         return f"{self.split}/{self.path}"
+
+    def line(self) -> str:
+        """The image as the command prints it, with what it was before."""
+        if self.before is None or self.after is None:
+            return str(self)
+        if self.after == str(self):
+            return f"{self} from {self.before}"
+        before, after = (readable(label) or "no label" for label in (self.before, self.after))
+        return f"{self} from {before} to {after}"
 
 
 @dataclass(frozen=True)
@@ -88,6 +106,11 @@ class Changes:
     unreadable : Images
         Images whose file is still there, but has failed. Its examples are rows of the earlier
         commit.
+    dropped : Images
+        Images that the owner's decisions have taken out. Its examples are rows of the earlier
+        commit.
+    restored : Images
+        Images that are back because such a decision was undone.
     """
 
     since: int | None
@@ -101,6 +124,8 @@ class Changes:
     removed_classes: tuple[str, ...] = ()
     drifted: dict[str, float] = field(default_factory=dict)
     unreadable: Images = Images()
+    dropped: Images = Images()
+    restored: Images = Images()
 
     def lines(self) -> list[str]:
         """The changes as plain sentences."""
@@ -112,18 +137,22 @@ class Changes:
             "Moved": self.moved,
             "Relabelled": self.relabelled,
             "Removed": self.removed,
+            "Dropped": self.dropped,
+            "Restored": self.restored,
             "Now unreadable": self.unreadable,
             "New outliers": self.outliers,
         }
-        drifted = [f"{name} by {shift:.0%} of its spread" for name, shift in self.drifted.items()]
+        drifted = [
+            f"{readable(name)} by {shift:.0%} of its spread" for name, shift in self.drifted.items()
+        ]
         classes = {
-            "New": self.new_classes,
-            "Removed": self.removed_classes,
+            "New": [*map(readable, self.new_classes)],
+            "Removed": [*map(readable, self.removed_classes)],
             "Drifted": drifted,
         }
         lines = [
             f"{title}: {counted(found.count, 'image')} "
-            f"({listed(found.examples, form=str, total=found.count)})."
+            f"({listed([each.line() for each in found.examples], form=str, total=found.count)})."
             for title, found in images.items()
             if found.count
         ]
@@ -155,6 +184,39 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
     if previous.splits == current.splits:
         return Changes(previous.number)
 
+    found = changed_positions(previous, current)
+    images = {}
+    for kind, (now, before) in found.items():
+        gone = kind in ("removed", "unreadable", "dropped")
+        images[kind] = _images(previous, before) if gone else _images(current, now)
+    for kind, name in {"moved": lambda _, image: str(image), "relabelled": _label_of}.items():
+        pairs = zip(images[kind].examples, _images(previous, found[kind][1]).examples, strict=True)
+        examples = (replace(a, before=name(previous, b), after=name(current, a)) for a, b in pairs)
+        images[kind] = replace(images[kind], examples=tuple(examples))
+    return Changes(
+        since=previous.number,
+        new_classes=tuple(sorted(set(current.classes) - set(previous.classes))),
+        removed_classes=tuple(sorted(set(previous.classes) - set(current.classes))),
+        drifted=drift(previous, current),
+        **images,
+    )
+
+
+def changed_positions(
+    previous: Commit, current: Commit
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Find all the images that differ between two commits of one store.
+
+    Parameters
+    ----------
+    previous, current : Commit
+
+    Returns
+    -------
+    dict of str to (int array, int array)
+        For each attribute of `Changes` that holds `Images`, their positions in `current` and in
+        `previous`. A position is -1 where that commit lacks the image.
+    """
     before, after = _Rows.of(previous), _Rows.of(current)
     # Each row pairs at most once: first in place, then by content elsewhere, then by place alone.
     kept_from, kept = _pair(
@@ -164,27 +226,34 @@ def changes_between(previous: Commit | None, current: Commit) -> Changes:
     unreadable = np.union1d(unreadable, _behind_dead_links(previous, before.unpaired, current))
     before.unpaired = np.setdiff1d(before.unpaired, unreadable)
     moved_from, moved = _pair(before, after, before.content, after.content)
-    _, edited = _pair(before, after, before.place, after.place)
+    dropped, restored = before.take_dropped_in(current), after.take_dropped_in(previous)
+    edited_from, edited = _pair(before, after, before.place, after.place)
     old, now = np.r_[kept_from, moved_from], np.r_[kept, moved]
     relabelled = now[before.label[old] != after.label[now]]
+    former = np.full(current.images, -1)
+    former[np.r_[now, edited]] = np.r_[old, edited_from]
 
     fresh = np.concatenate([after.unpaired, edited, relabelled])
     typicality = current.read("typicality")[fresh]
     low = typicality <= _outlier_limits(current)[fresh]
-    outliers = fresh[low][np.argsort(typicality[low], kind="stable")]
-    return Changes(
-        since=previous.number,
-        new=_images(current, after.unpaired),
-        edited=_images(current, np.sort(edited)),
-        moved=_images(current, np.setdiff1d(moved, relabelled)),
-        relabelled=_images(current, np.sort(relabelled)),
-        removed=_images(previous, before.unpaired),
-        outliers=_images(current, outliers),
-        new_classes=tuple(sorted(set(current.classes) - set(previous.classes))),
-        removed_classes=tuple(sorted(set(previous.classes) - set(current.classes))),
-        drifted=_drift(previous, current),
-        unreadable=_images(previous, unreadable),
-    )
+    present = {
+        "new": after.unpaired,
+        "edited": np.sort(edited),
+        "moved": np.setdiff1d(moved, relabelled),
+        "relabelled": np.sort(relabelled),
+        "restored": restored,
+        "outliers": fresh[low][np.argsort(typicality[low], kind="stable")],
+    }
+    gone = {"removed": before.unpaired, "unreadable": unreadable, "dropped": dropped}
+    found = {kind: (at, former[at]) for kind, at in present.items()}
+    return found | {kind: (np.full(len(at), -1), at) for kind, at in gone.items()}
+
+
+def _label_of(commit: Commit, example: Example) -> str:
+    split = commit.splits[example.split]
+    if example.row < split.bounds[-1]:
+        return commit.classes[bisect_right(split.bounds, example.row) - 1]
+    return str(split.read("label", slice(example.row, example.row + 1))[0])
 
 
 @dataclass
@@ -207,6 +276,14 @@ class _Rows:
             labels.append(_text_hashes(split, "label", split.bounds[-1]))
         everything = np.arange(commit.images)
         return cls(np.concatenate(places), commit.keys(), np.concatenate(labels), everything)
+
+    def take_dropped_in(self, other: Commit) -> np.ndarray:
+        """Return the unpaired positions whose content `other` has dropped, and mark them paired."""
+        applied = Applied.of(other)
+        keys = digest_keys(applied.read("digest")[applied.positions >= other.images])
+        found = np.isin(self.content[self.unpaired], keys)
+        taken, self.unpaired = self.unpaired[found], self.unpaired[~found]
+        return taken
 
 
 def _failed_places(commit: Commit) -> np.ndarray:
@@ -274,8 +351,11 @@ def _images(commit: Commit, positions: np.ndarray) -> Images:
     return Images(len(positions), tuple(examples[position] for position in shown.tolist()))
 
 
-def _drift(previous: Commit, current: Commit) -> dict[str, float]:
-    """The paper's distance between old and new mean, over that of one standard deviation."""
+def drift(previous: Commit, current: Commit) -> dict[str, float]:
+    """Find the classes whose mean has moved, as `Changes.drifted` holds them.
+
+    The shift is the paper's distance between the two means, over that of one standard deviation.
+    """
     names, old, new = np.intersect1d(previous.classes, current.classes, return_indices=True)
     if not len(names):
         return {}

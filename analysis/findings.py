@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ..methods.audit.findings import KINDS
 from ..phrases import counted
 from ..storage.store.findings import Findings
+from ..wordnet import readable, titled
 
 # How many findings are shown of each kind, and of a kind that was asked for by name.
 _FEW, _MANY = 3, 20
@@ -45,13 +46,13 @@ class Finding:
     def line(self) -> str:
         """The finding as the command prints it."""
         if not self.path:
-            return " and ".join(filter(None, [self.label, self.suggested_label]))
-        remarks = [f"labelled {self.label}"] if self.label else []
+            return " and ".join(map(titled, filter(None, [self.label, self.suggested_label])))
+        remarks = [f"labelled {readable(self.label)}"] if self.label else []
         if self.kind in ("duplicate", "leak"):
             remarks += [f"group {self.group}", "keep" if self.keep else "can go"]
             remarks += ["labels conflict"] if self.suggested_label else []
         elif self.suggested_label:
-            remarks.append(f"likelier {self.suggested_label}")
+            remarks.append(f"likelier {readable(self.suggested_label)}")
         return f"{self.split}/{self.path}" + (f" ({', '.join(remarks)})" if remarks else "")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import DamagedStoreError
 from ..phrases import listed
+from ..storage.decisions.record import Record
 from ..storage.store.health import find_damage, stored_bytes
 from ..storage.store.root import Store
 from ..storage.store.settings import Settings
@@ -48,6 +49,8 @@ class Status:
         Where each split came from.
     settings : dict
         The options that later runs keep: `head`, `labels` (by split), `hierarchy` and `zeroshot`.
+    pending_decisions : bool
+        Whether it has decisions that no run has applied yet.
     """
 
     store: str
@@ -67,6 +70,7 @@ class Status:
     problems: list[str]
     sources: dict[str, str]
     settings: dict[str, Any]
+    pending_decisions: bool
 
     def lines(self) -> list[str]:
         """The status as the command prints it."""
@@ -76,6 +80,7 @@ class Status:
             f"Images   {self.images:,} in {self.classes:,} classes ({splits})",
             f"Failed   {self.failed:,}",
             *self._setting_lines(),
+            *(["Pending  decisions, which `typica update` applies"] * self.pending_decisions),
         ]
         return [
             f"Store    {self.store} (format {self.format})",
@@ -108,11 +113,12 @@ class Status:
 
 def status_of(store: Store, verify: bool) -> Status:
     """Describe a store's latest commit. `verify` also tests every checksum."""
-    commit, settings, problems = None, Settings(), []
+    commit, settings, problems, pending = None, Settings(), [], False
     try:
         if commit := store.newest():
             problems += find_damage(store, commit, verify)
         settings = Settings.of(commit)
+        pending = len(Record(store.url).read_new()) > (commit.batches if commit else 0)
     except DamagedStoreError as error:
         problems = problems or [str(error)]
     return Status(
@@ -133,4 +139,5 @@ def status_of(store: Store, verify: bool) -> Status:
         problems=problems,
         sources=commit.sources if commit else {},
         settings=settings.shown(),
+        pending_decisions=pending,
     )

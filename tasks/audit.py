@@ -1,4 +1,4 @@
-"""The workers' tasks that judge whole classes, and that list all the findings.
+"""The workers' tasks that judge whole classes, list all the findings, and draw the map.
 
 Each takes the commit being built, whose splits have their scores. It is safe to run twice.
 """
@@ -25,9 +25,10 @@ from ..methods.audit.findings import (
     list_findings,
 )
 from ..methods.keys import sample_rows
+from ..methods.layout import Layout
 from ..methods.vectors import unit
 from ..storage.decisions.applied import Applied
-from ..storage.store.commits import TRAIN, Commit
+from ..storage.store.commits import TRAIN, Commit, Part
 from ..storage.store.findings import BLOCK_ROWS, IMAGE_KINDS, write_findings
 from ..storage.store.models import read_scaling
 from ..storage.store.schema import TEXT
@@ -158,3 +159,16 @@ def _class_tables(
     places = (np.searchsorted(cells, cell[at[known[at]]]) for at in chosen)
     figures = [np.bincount(place, minlength=len(cells)) for place in places]
     return confusions, np.stack([*np.divmod(cells, classes), *figures], axis=1)
+
+
+def fit_layout(positions: np.ndarray, commit: Commit) -> Layout:
+    """Find the landmarks of the map from the images at some positions, which are shuffled."""
+    features = np.vstack(
+        [split.read("features", rows) for split, _, rows in commit.locate(positions)]
+    )
+    return Layout.fit(read_scaling(commit.model)(features[positions.argsort().argsort()]))
+
+
+def place_images(part: Part, commit: Commit, layout: Layout) -> np.ndarray:
+    """Return the place on the map of each of a part's rows, of shape (n, 2)."""
+    return layout.place(read_scaling(commit.model)(part.read("features")))

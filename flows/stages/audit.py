@@ -1,4 +1,4 @@
-"""The stage that judges whole classes, and then lists everything that a run has found."""
+"""The stages that judge whole classes, list everything that a run has found, and draw the map."""
 
 from itertools import chain, pairwise
 
@@ -11,8 +11,11 @@ from ...methods.audit.classes import (
     survey,
 )
 from ...methods.audit.findings import ClassFindings, Topic
+from ...methods.keys import sample_rows
+from ...methods.layout import MAP_SAMPLE, to_unit_square
 from ...storage.decisions.applied import Applied
-from ...storage.store.commits import PART_BYTES, TRAIN, Commit, Split
+from ...storage.store.commits import PART_BYTES, TRAIN, Commit, Split, parts
+from ...storage.store.layout import write_map
 from ...tasks import audit as tasks
 from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
@@ -23,11 +26,19 @@ TASK_ROWS = 8192
 
 @stage("Findings")
 def audit_collection(commit: Commit) -> None:
-    """Store the findings of a draft whose splits have all their columns."""
+    """Store the findings and the map of a draft whose splits have all their columns."""
     classes = _judge_classes(commit) if commit.classes else ClassFindings()
     list(fan_out("Findings", tasks.store_findings, [classes], commit))
     if commit.batches:
         _clear_flags(commit)
+    _draw_map(commit)
+
+
+def _draw_map(commit: Commit) -> None:
+    (layout,) = fan_out("Map", tasks.fit_layout, [sample_rows(commit.keys(), MAP_SAMPLE)], commit)
+    pieces = [part for split in commit.splits.values() for part in parts(split, 2 * TASK_ROWS)]
+    places = np.vstack([*fan_out("Map", tasks.place_images, pieces, commit, layout)])
+    write_map(commit, to_unit_square(places))
 
 
 def _clear_flags(commit: Commit) -> None:
@@ -49,8 +60,8 @@ def _judge_classes(commit: Commit) -> ClassFindings:
     overlapping = overlapping_classes(profiles, backdrop).items()
     overlapping = {pair: score for pair, score in overlapping if incoherent.keys().isdisjoint(pair)}
     shared = commit, backdrop, frozenset(incoherent)
-    parts = fan_out("Mixed classes", tasks.find_mixed_classes, ranges, *shared)
-    mixed = {label: part for found in parts for label, part in found.items()}
+    smaller = fan_out("Mixed classes", tasks.find_mixed_classes, ranges, *shared)
+    mixed = {label: part for found in smaller for label, part in found.items()}
     return ClassFindings(incoherent, overlapping, mixed)
 
 

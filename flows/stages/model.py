@@ -1,7 +1,6 @@
 """Turns the options --model, --weights, --precision, --view, --size and --head into a model."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,9 +25,9 @@ from ...vision.models.identity import (
     View,
 )
 from ...vision.preprocessing import Preprocessing
+from ...wordnet import WORDNET_ID
 
 _FIDELITY = {"auto": "default", "float32": "float32", "int8": "int8"}
-_WORDNET_ID = re.compile(r"n\d{8}")
 
 
 @dataclass(frozen=True)
@@ -186,7 +185,7 @@ def pretrained_head(
         If the user listed classes, but the model has no head or the list does not fit it.
     """
     identity, listed = store.identity, isinstance(head, list)
-    by_id = head == "auto" and identity.is_network and all(map(_WORDNET_ID.fullmatch, classes))
+    by_id = head == "auto" and identity.is_network and all(map(WORDNET_ID.fullmatch, classes))
     if not classes or not (listed or by_id):
         return None
     own, names = None, []

@@ -179,9 +179,9 @@ class Record:
         last = int(self.batches[-1].name.partition("-")[0]) if self.batches else 0
         name = f"{max(time.time_ns(), last + 1):020}-{new_id()}"
         batch = replace(batch, time=datetime.now(UTC).isoformat(timespec="seconds"))
-        write_record(f"{self._folder}/{name}.json", batch.to_record())
-        if not self.batches:
-            make_durable(self._store, [self._folder])
+        write_record(url := f"{self._folder}/{name}.json", batch.to_record())
+        if not self.batches:  # The folder itself is new.
+            make_durable(self._store, [url])
         return name
 
     def withdraw_damaged(self) -> list[str]:

@@ -8,6 +8,7 @@ from checkout import LAYERS, ROOT
 OWNERS = {
     **dict.fromkeys(["fsspec", "zarr"], "storage"),
     **dict.fromkeys(["torch", "torchvision", "timm", "openvino", "nncf"], "vision"),
+    **dict.fromkeys(["open_clip", "tokenizers"], "vision"),
     **dict.fromkeys(["prefect", "prefect_dask", "distributed", "dask"], "flows"),
     "click": "cli",
 }

@@ -14,6 +14,7 @@ import pandas as pd
 from PIL import Image
 
 from typica.analysis.diff import digest_columns
+from typica.flows import describe
 from typica.flows.stages import gather, score
 from typica.methods.audit.quality import MEASURES
 from typica.storage.store.commits import Commit, Part
@@ -81,6 +82,12 @@ def commit_rows(url, splits, *, image=None, thumbnail=None, summary=None):
     return store.commit(draft, after=store.newest())
 
 
+def apply_decisions(url):
+    """Do what `typica update` does, and return the new commit."""
+    with without_services():
+        return describe._update(Store.open(str(url))).commit
+
+
 def _inspect(content):
     content = content if isinstance(content, bytes) else np.asarray(content)
     return inspect_image(content, decode_fully(content))
@@ -105,10 +112,12 @@ def without_services():
 
     with ExitStack() as stack:
         for name, module in list(sys.modules.items()):
-            if name.startswith("typica.flows.stages.") and hasattr(module, "fan_out"):
+            if name.startswith(("typica.flows.stages.", "typica.flows.describe")):
                 functions = {key: f for key, f in vars(module).items() if inspect.isfunction(f)}
                 stages = {k: f.__wrapped__ for k, f in functions.items() if _is_stage(f)}
-                stack.enter_context(mock.patch.multiple(module, **stages, fan_out=fan_out))
+                stages |= {"fan_out": fan_out} if "fan_out" in functions else {}
+                for key, function in stages.items():
+                    stack.enter_context(mock.patch.object(module, key, function))
         yield
 
 
