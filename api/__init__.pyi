@@ -23,6 +23,8 @@ from .results import open_dataset as open_dataset
 from .results import open_prototypes as open_prototypes
 from .results import open_table as open_table
 from .results import report as report
+from .text import prepare_search as prepare_search
+from .text import remove_search as remove_search
 from .text import search as search
 from .upkeep import check as check
 from .upkeep import prune as prune

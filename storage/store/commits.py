@@ -16,7 +16,7 @@ from .schema import COLUMNS, COMMIT_FIELDS, FORMAT, SPLIT_FIELDS
 TRAIN = "train"
 
 #: What lies beside the splits in a run's folder, so that no split can have these names.
-RESERVED = ("model", "zeroshot", "known", "zarr.json")
+RESERVED = ("model", "zeroshot", "text_model", "known", "zarr.json")
 
 #: The most bytes of features that one task holds.
 PART_BYTES = 256 << 20
@@ -128,6 +128,8 @@ class Commit:
         The arrays of the head, the prototypes and the neighbour index.
     zeroshot : Group or None
         The arrays of the zero-shot model, if there is one.
+    text : Group or None
+        The arrays that relate the images to text, if the store has been prepared for search.
     packs : sequence of str
         The names of the packs that its images lie in.
     settings : dict
@@ -155,6 +157,7 @@ class Commit:
     splits: dict[str, Split]
     model: Group
     zeroshot: Group | None = None
+    text: Group | None = None
     packs: Sequence[str] = field(default=(), repr=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     summary: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -244,7 +247,7 @@ class Commit:
     def groups(self) -> list[Group]:
         """Every group under `runs/` that this commit relies on."""
         groups = [*(split.group for split in self.splits.values()), self.model]
-        return [*groups, self.zeroshot] if self.zeroshot else groups
+        return [*groups, *filter(None, [self.zeroshot, self.text])]
 
     def relative(self, group: Group) -> str:
         """A group's name within the store, which holds when the store is moved or copied."""
@@ -260,6 +263,7 @@ class Commit:
         ]
         record["model"] = self.relative(self.model)
         record["zeroshot"] = self.relative(self.zeroshot) if self.zeroshot else None
+        record["text"] = self.relative(self.text) if self.text else None
         return record
 
     @classmethod
@@ -285,6 +289,7 @@ class Commit:
             splits={entry["name"]: _open_split(store, entry) for entry in record["splits"]},
             model=_open_group(store, record["model"]),
             zeroshot=_open_group(store, record["zeroshot"]) if record["zeroshot"] else None,
+            text=_open_group(store, record["text"]) if record["text"] else None,
             packs=tuple(record["packs"]),
         )
         return cls(store, **fields)

@@ -45,6 +45,7 @@ COMMIT_FIELDS = (
     "splits",
     "model",
     "zeroshot",
+    "text",
     "packs",
     "settings",
     "summary",

@@ -76,7 +76,8 @@ def commit_record(record: dict[str, Any]) -> dict[str, Any]:
     for split in record["splits"]:
         absent = [name for name in later if f"{split['group']}/{name}" not in record["files"]]
         splits.append(split | {"absent": absent})
-    return {"batches": 0, "emptied": {}} | record | {"format": version, "splits": splits}
+    defaults = {"batches": 0, "emptied": {}, "text": None}
+    return defaults | record | {"format": version, "splits": splits}
 
 
 def settings_record(commit: "Commit") -> dict[str, Any]:
