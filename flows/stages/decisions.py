@@ -9,7 +9,7 @@ import pandas as pd
 from ...analysis.diff import DIGEST
 from ...errors import RefusedError
 from ...phrases import counted, listed
-from ...storage.decisions.record import RENAMED, Batch, ClassDecision, File, Record
+from ...storage.decisions.record import ADOPTED, RENAMED, Batch, ClassDecision, File, Record
 from ...storage.decisions.rules import Images, Outcome, Rules
 from ...storage.store.commits import TRAIN
 
@@ -86,10 +86,12 @@ def apply_decisions(
     parts = [table[_COLUMNS].assign(split=name) for name, table in tables.items()]
     rows = pd.concat([part.astype({"label": "str"}) for part in parts], ignore_index=True)
     relabelled = _relabelled_at_source(rows, stored)
-    if renamed := _renamed_classes(rows, stored, relabelled):
-        record.append(Batch([ClassDecision(old, RENAMED, new) for old, new in renamed.items()]))
+    rules, renamed = Rules(record.batches), _renamed_classes(rows, stored, relabelled)
+    news = [ClassDecision(name, ADOPTED) for name in _adopted_classes(rows, relabelled, rules)]
+    if news := news + [ClassDecision(old, RENAMED, new) for old, new in renamed.items()]:
+        record.append(Batch(news))
         record.read_new()
-    rules = Rules(record.batches)
+        rules = Rules(record.batches)
     outcome = Outcome.of(_images(rows), rules)
 
     labels = pd.array(list(outcome.numbers), "str").take(outcome.labels)
@@ -143,6 +145,20 @@ def _renamed_classes(
     moves = moves[~moves["former"].duplicated(keep=False) & ~moves["label"].duplicated(keep=False)]
     moves = moves[~moves["label"].isin(["", *stored["label"].unique()])]
     return dict(moves.to_numpy().tolist())
+
+
+def _adopted_classes(rows: pd.DataFrame, relabelled: pd.DataFrame, rules: Rules) -> list[str]:
+    """The names that have passed to another class, by decision and now in the source as well.
+
+    The decisions about such a name were meant for its former holder. If two names were swapped,
+    for instance, they would swap them back.
+    """
+    moves, sizes = relabelled.value_counts(["former", "label"]), rows["label"].value_counts()
+    return [
+        label
+        for former, label, count in moves.reset_index().to_numpy().tolist()
+        if 2 * count > sizes[label] and rules.fate(former) == (label, False) != rules.fate(label)
+    ]
 
 
 def _notes(

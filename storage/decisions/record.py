@@ -24,6 +24,8 @@ from ..store.records import (
 KEEP, DROP, RELABEL, UNDO = DECISIONS = ("keep", "drop", "relabel", "undo")
 #: What a run records when the source itself has given a whole class another name.
 RENAMED = "renamed"
+#: What a run records when the source has carried out the decisions about a class itself.
+ADOPTED = "adopted"
 
 
 class File(NamedTuple):
@@ -74,7 +76,7 @@ class ClassDecision(NamedTuple):
     name : str
         The class.
     decision : str
-        One of `DECISIONS`, or `RENAMED`.
+        One of `DECISIONS`, `RENAMED` or `ADOPTED`.
     label : str
         The class's new name. For a "keep" of two overlapping classes, it is the other class.
     kind : str

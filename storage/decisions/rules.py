@@ -15,7 +15,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...methods.audit.findings import PARTNER, Topic, topics_of
-from .record import DROP, KEEP, RELABEL, RENAMED, UNDO, Batch, ClassDecision, File, ImageDecision
+from .record import (
+    ADOPTED,
+    DROP,
+    KEEP,
+    RELABEL,
+    RENAMED,
+    UNDO,
+    Batch,
+    ClassDecision,
+    File,
+    ImageDecision,
+)
 
 # What a file may still have in common with its former self, the surest sign first.
 _LIKENESSES: tuple[Callable[[File], object], ...] = (
@@ -181,6 +192,8 @@ class Rules:
     def _decide_class(self, decision: ClassDecision, time: str) -> None:
         if decision.decision == RENAMED:
             self._rename(decision.name, decision.label)
+        elif decision.decision == ADOPTED:
+            self.classes = [c for c in self.classes if c.decision.name != decision.name]
         elif decision.decision == UNDO:
             for change in self.changes_to_undo(decision.name)[::-1]:
                 self.classes.remove(change)

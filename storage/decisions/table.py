@@ -80,11 +80,13 @@ def read_decisions(
     Raises
     ------
     TypicaError
-        If the table cannot be read, has no decision, or has a row that is wrong or ambiguous.
+        If the table cannot be read, has rows but no decision, or has a row that is wrong or ambiguous.
     """
     where = source if isinstance(source, str) else "the table"
     data = read_input(source) if isinstance(source, str) else source.to_csv(index=False).encode()
     table = parse_table(data, where, ["decision"], [*_OPTIONAL, "new_label"], _ALIASES)
+    if table.empty:
+        return [], []
     table = table[table["decision"] != ""].apply(lambda c: c.str.replace(_ESCAPE, "", regex=True))
     if table.empty:
         raise TypicaError(f"No row of {where} has a decision: write one of {', '.join(DECISIONS)}.")

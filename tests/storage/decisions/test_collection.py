@@ -7,7 +7,9 @@ import pytest
 from small_stores import Row, apply_decisions, commit_rows, rows_of
 
 from typica import api
+from typica.analysis.diff import stored_table
 from typica.errors import DamagedStoreError, TypicaError
+from typica.flows.stages import decisions as stage
 from typica.storage.decisions.collection import Choice, DecidedCollection
 from typica.storage.decisions.record import Record
 from typica.storage.store.root import Store
@@ -187,3 +189,20 @@ def test_decisions_cannot_empty_train(store):
     decide(store, *((c, "drop") for c in ("cat", "dog", "007")), columns=("class", "decision"))
     with pytest.raises(TypicaError, match="drop every training image"):
         apply_decisions(store)
+
+
+@pytest.mark.parametrize(
+    "decisions",
+    [
+        [("cat", "rename", "t"), ("dog", "rename", "cat"), ("t", "rename", "dog")],
+        [("cat", "drop"), ("dog", "rename", "cat")],
+        [("cat", "merge", "dog")],
+        [("cat", "rename", "puss")],
+    ],
+)
+def test_class_decisions_are_not_applied_again_once_the_source_has_them(store, decisions):
+    decide(store, *decisions, columns=("class", "decision", "label"))
+    stored = stored_table(Store.open(str(store)).latest(), "train")
+    once = stage.apply_decisions(str(store), {"train": stored}, {}).tables
+    twice = stage.apply_decisions(str(store), once, {}, stored).tables
+    assert twice["train"]["label"].tolist() == once["train"]["label"].tolist()
