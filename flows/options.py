@@ -89,6 +89,13 @@ class RunOptions(Options):
         metavar="FILE",
         remembered=True,
     )
+    images: str | None = option(
+        "For a source of features: the folder or archive of its images, for the pages to show.",
+        default=None,
+        converter=optional_location,
+        metavar="FOLDER",
+        remembered=True,
+    )
     device: Device = option(
         "Where the network runs. auto uses GPU workers if there are any.", default="auto"
     )
