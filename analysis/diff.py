@@ -12,6 +12,7 @@ from ..storage.decisions.applied import Applied
 from ..storage.sources.listing import Listing, list_collection
 from ..storage.sources.parallel import Mapper, map_locally
 from ..storage.sources.reading import is_refusal
+from ..storage.sources.trust import is_near
 from ..storage.store.arrays import ALL
 from ..storage.store.commits import TRAIN, Commit
 from ..storage.store.root import Store
@@ -215,7 +216,7 @@ def is_gone(old: str, source: str) -> bool:
     A remote one is asked only if it is on the server of the present `source`, since a store that
     somebody else made must not cause requests to other hosts.
     """
-    if not old or ("://" in old and old.split("/")[:3] != source.split("/")[:3]):
+    if not old or not is_near(old, source):
         return False
     fs, path = resolve(old)
     try:

@@ -92,14 +92,15 @@ class Status:
         ]
 
     def _setting_lines(self) -> Iterator[str]:
-        for title, by_split in {"Source": self.sources, "Labels": self.settings["labels"]}.items():
+        places = {"Source": self.sources, "Labels": self.settings["labels"]}
+        for title, by_split in (places | {"Pictures": self.settings.get("images", {})}).items():
             for url in dict.fromkeys(by_split.values()):
                 splits = ", ".join(split for split in by_split if by_split[split] == url)
                 yield f"{title:8} {url} ({splits})"
         for name, value in self.settings.items():
             if name == "head" and not isinstance(value, str):
                 yield f"Head     its own, of {len(value):,} classes"
-            elif name not in ("labels", "hierarchy", "zeroshot"):
+            elif name not in ("labels", "images", "hierarchy", "zeroshot"):
                 yield f"{name.capitalize():8} {value}"
         if options := self.settings["zeroshot"]:
             shown = dict(options)

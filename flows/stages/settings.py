@@ -9,6 +9,7 @@ from ...errors import DamagedStoreError, TypicaError
 from ...methods.zeroshot.hierarchy import Hierarchy
 from ...methods.zeroshot.settings import ZeroShotSettings
 from ...phrases import listed
+from ...storage.sources.locating import match_pictures
 from ...storage.store.commits import TRAIN, Commit
 from ...storage.store.root import Store
 from ...storage.store.settings import Settings
@@ -132,6 +133,8 @@ def _updated(
     given.pop("hierarchy", None)
     if options.head:
         given["head"] = read_head_option(options.head)
+    if options.images:  # Each split remembers its own folder.
+        given["images"] = kept.get("images", {}) | match_pictures(options.images, diff.listing)
     partial = bool(options.split) or TRAIN in diff.carried
     tree = diff.listing.groups or before.tree
     if "hierarchy" in options.cleared() and not partial:
