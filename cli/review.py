@@ -25,6 +25,9 @@ def review(store: str, port: int, source: str | None, as_json: bool) -> None:
     """Go through the findings in a browser, and decide on them."""
     with api.review(store, port, source) as app, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        lines = ["Open this address in a browser, and press Ctrl+C here when you are done:", app.url]
+        lines = [
+            "Open this address in a browser, and press Ctrl+C here when you are done:",
+            app.url,
+        ]
         show({"url": app.url, "notes": app.notes}, [*lines, *app.notes], as_json)
         app.wait()

@@ -113,7 +113,9 @@ def _mistakes(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     def find() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         labels, predicted = scene.collection.outcome.labels, predictions(scene)
-        wrong = scene.alive(np.flatnonzero((predicted != labels[: len(predicted)]) & (predicted >= 0)))
+        wrong = scene.alive(
+            np.flatnonzero((predicted != labels[: len(predicted)]) & (predicted >= 0))
+        )
         wrong = wrong[scene.column("class_index")[wrong] >= 0]
         return wrong, labels[wrong], predicted[wrong]
 
@@ -186,8 +188,13 @@ def portraits(
         groups = _pictured(ranked, value, distance, pictured)
         shown = np.concatenate(list(groups.values()))
         drawn = np.concatenate([shown, evenly(np.setdiff1d(ranked, shown), dots)])
-        columns = [drawn.tolist(), *(list(map(_short, v[drawn].tolist())) for v in (value, distance))]
-        plane = list(zip(*columns, (open_kinds(scene)[drawn] >= 0).astype(int).tolist(), strict=True))
+        columns = [
+            drawn.tolist(),
+            *(list(map(_short, v[drawn].tolist())) for v in (value, distance)),
+        ]
+        plane = list(
+            zip(*columns, (open_kinds(scene)[drawn] >= 0).astype(int).tolist(), strict=True)
+        )
         # A stored signature is taken against the predicted class, so only these show this one.
         recognised = ranked[scene.column("predicted_index")[ranked] == number]
         signed.append(recognised[[0, -1]] if len(recognised) else recognised)

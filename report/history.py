@@ -18,7 +18,10 @@ def _decided(scene: Scene) -> dict[str, np.ndarray]:
     """The images in each state, the latest decision first."""
 
     def find() -> dict[str, np.ndarray]:
-        states, found = scene.collection.outcome.states, {"dropped": [], "relabelled": [], "kept": []}
+        states, found = (
+            scene.collection.outcome.states,
+            {"dropped": [], "relabelled": [], "kept": []},
+        )
         for position in sorted(states, key=lambda at: states[at].time, reverse=True):
             found.get(scene.state(position), []).append(position)
         arrays = {state: np.array(positions, int) for state, positions in found.items()}

@@ -50,7 +50,9 @@ def page(snapshot: str = "null") -> str:
     static = files(__package__) / "static"
     style = (static / "style.css").read_text("utf-8")
     script = "\n".join((static / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
-    hashes = [base64.b64encode(hashlib.sha256(t.encode()).digest()).decode() for t in (style, script)]
+    hashes = [
+        base64.b64encode(hashlib.sha256(t.encode()).digest()).decode() for t in (style, script)
+    ]
     origin = "'self'" if snapshot == "null" else "data:"
     policy = (
         f"default-src 'none'; style-src 'sha256-{hashes[0]}'; script-src 'sha256-{hashes[1]}'; "

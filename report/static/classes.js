@@ -77,8 +77,8 @@ const classActions = (name) => [
 
 const portrait = (found) => html("div.portrait", {},
   html("div.context", {}, strip("Most typical", "in train, with typicality from 0 to 1", found.typical, byTypicality),
-    strip("Least typical", "", found.atypical, byTypicality), signatures(found.signatures)),
-  found.plane.length > 0 && plane(found));
+    strip("Least typical", "", found.atypical, byTypicality)),
+  html("div.context", {}, found.plane.length > 0 && plane(found), signatures(found.signatures)));
 
 async function confusionsPage(settings) {
   const { total, pairs } = await load("confusions");

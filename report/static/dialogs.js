@@ -35,7 +35,7 @@ function moreLikeThis(position) {
 }
 
 // Show one of some images as large as the window allows. The arrows go through the others.
-function view(positions, first, { caption, accept } = {}) {
+function view(positions, first, { prediction, accept } = {}) {
   document.querySelector("dialog.viewer")?.close();
   const body = html("div.viewed"), show = slot(body);
   let place = positions.indexOf(first);
@@ -53,7 +53,7 @@ function view(positions, first, { caption, accept } = {}) {
     load("context", { image: position }).then((found) => fill(context, comparison(found, cards.get(position))), () => {});
     const stage = html("div.stage", { onclick: () => stage.classList.toggle("whole") }, picture(position));
     const title = painted(html("div.title"), position, (card) => [html("h2", {}, nameOf(card.label)), remark(card),
-      accept || caption?.predicts ? html("span.caption", {}, caption(card, position))
+      prediction ? html("span.caption", {}, prediction(card, position))
         : card.predicted && card.predicted !== card.label && !card.suggested && html("span.soft", {}, `predicted as ${nameOf(card.predicted)}`)]);
     const { suggested } = cards.get(position);
     const proposed = accept ?? (suggested && { label: `Relabel as ${nameOf(suggested)}`, labelOf: () => suggested });

@@ -83,7 +83,7 @@ function route() {
 
 const heading = (title, note, ...tools) =>
   html("header.heading", {}, html("div", {}, html("h1", {}, title), note && html("p.soft", {}, note)), html("div.tools", {}, tools));
-const subheading = (title, note) => html("h3", {}, title, note && html("span.soft", {}, note));
+const subheading = (title, note) => html("h3", {}, title, note && [" ", html("span.soft", {}, note)]);
 const blank = (sign, title, ...more) => html("div.blank", {}, icon(sign), html("h2", {}, title), more.map((part) => typeof part === "string" ? html("p.soft", {}, part) : part));
 const badge = (text, look = "") => html(`span.badge.${look}`, {}, text);
 const code = (text) => html("code", {}, text);

@@ -47,13 +47,17 @@ async function mapPage() {
     note.textContent = `${points.images.length < points.total ? `${number(points.images.length)} of ` : ""}${counted(points.total, "image")}. Alike images lie close together.`;
   }
 
-  // Each class is named at its median, the largest first, wherever there is room.
+  // Each class that lies together is named at its median, or above it if the name would hide it.
   function paintNames(pen, style, places) {
     Object.assign(pen, { font: `600 12px ${style.fontFamily}`, textAlign: "center", textBaseline: "middle", lineJoin: "round", lineWidth: 4,
       fillStyle: style.color, strokeStyle: style.backgroundColor });
     const written = [], largest = points.names.map((name, at) => [name, places[at]]).sort(([, a], [, b]) => b.length - a.length);
     for (const [name, own] of largest.filter(([name]) => name).slice(0, 60)) {
-      const [middle, y] = [0, 1].map((on) => own.map((place) => place[on]).sort((a, b) => a - b)[own.length >> 1]);
+      const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
+      const [middle, level] = [0, 1].map((on) => median(own.map((place) => place[on])));
+      const spread = median(own.map(([x, y]) => Math.hypot(x - middle, y - level)));
+      if (spread > canvas.clientWidth / 6 && largest.length > 12) continue;
+      const y = Math.max(spread < 12 ? level - spread - 14 : level, 10);
       const half = pen.measureText(nameOf(name)).width / 2 + 4, x = Math.min(Math.max(middle, half), canvas.clientWidth - half);
       if (written.some((other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 18)) continue;
       written.push({ x, y, half });

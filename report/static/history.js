@@ -62,13 +62,13 @@ async function rows(total, nouns, more) {
   return [list, await extend() && endless(extend), listEnd(live ? total : list.children.length, total, ...nouns)];
 }
 
-const CHANGES = { new: "New", edited: "Edited", moved: "Moved", relabelled: "Relabelled", removed: "Removed", unreadable: "Now unreadable", outliers: "New outliers" };
+const CHANGES = { new: "New", edited: "Edited", moved: "Moved", relabelled: "Relabelled", dropped: "Dropped", restored: "Restored", removed: "Removed", unreadable: "Now unreadable", outliers: "New outliers" };
 
 function change({ image, was }, images) {
   const now = cards.get(image), from = (before, after) => before === after ? after : [html("s.soft", {}, before), html("span.soft", {}, " → "), after];
   const [label, path] = [(card) => nameOf(card.label), pathOf].map((text) => from(text(was ?? now), text(now ?? was)));
   return html("li", {}, now && about.pictures && html("button.still", { type: "button", "aria-label": "Enlarge", onclick: () => view(images, image) }, thumbnail(image)),
-    html("span.name", {}, html("b", {}, label), html("span.path", {}, path)), now && byTypicality(now));
+    html("span.name", {}, html("b", {}, label), html("span.path", {}, path)), now && html("small", {}, `typicality ${now.typicality.toFixed(2)}`));
 }
 
 async function changesPage({ tab }) {

@@ -28,7 +28,7 @@ function painted(node, position, paint) {
 function remark(card) {
   if (card.state === "relabelled") return badge(card.was ? `was ${nameOf(card.was)}` : "Labelled", "relabelled");
   if (card.state) return badge(STATES[card.state], card.state);
-  return card.finding && badge(card.suggested ? `${nameOf(card.suggested)}?` : KINDS[card.finding].one, "finding");
+  return card.finding && badge(card.suggested ? `${nameOf(card.suggested)}?` : KINDS[card.finding].one, `finding.${card.finding}`);
 }
 
 const byLabel = (card) => html("b", {}, nameOf(card.label));
@@ -192,12 +192,12 @@ function imageActions(targets, acted, accept) {
   ];
 }
 
-// A whole list of images. `empty` says what it means if there are none.
-async function gallery({ total, images }, { caption, accept, empty = "There are no images here." } = {}) {
+// A whole list of images. A `prediction` is a caption that takes the place of the head's own.
+async function gallery({ total, images }, { prediction, caption = prediction, accept, empty = "There are no images here." } = {}) {
   if (!total) return blank("image", empty);
   let bar;
   const board = grid({ keys: images, prepare: loadCards, make: (position, node) => tile(position, caption, node),
-    open: (position) => view(images, position, { caption, accept }), changed: () => bar?.refresh() });
+    open: (position) => view(images, position, { prediction, accept }), changed: () => bar?.refresh() });
   await board.ready;
   if (live) bar = selectionBar(board, () => images, imageActions(board.targets, board.acted, accept));
   return html("div.gallery", {}, board.node, listEnd(images.length, total, "image"), bar);

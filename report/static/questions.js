@@ -61,7 +61,7 @@ const copiesForm = {
   selects: true,
   labels: { keep: "Keep all", drop: "Drop all" },
   ask({ images, members, identical, suggested }) {
-    const splits = [...new Set(images.map((image) => cards.get(image).split))];
+    const splits = about.splits.filter((split) => images.some((image) => cards.get(image).split === split));
     return [`${number(members.length)} ${identical && members.length === images.length ? "exact copies" : "copies of one picture"}`,
       splits.length > 1 && `, in ${splits.join(" and ")}`, suggested && [", whose labels conflict: ", named(suggested), " is likeliest"]];
   },

@@ -1,22 +1,17 @@
 """The report, as a real browser shows it."""
 
 import io
-import shutil
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
-from small_stores import Row, commit_rows, plain_jpeg, rows_of
+from playwright.sync_api import expect
+from small_stores import Row, commit_rows, rows_of
 
 from typica import api
 from typica.errors import TypicaError
-
-SCRIPT = "<script>alert(1)</script>"
-MARKUP = '"><img src=x onerror=alert(1)><!--<script>.jpg'
 
 # Decodes every picture, those inside the plots too, and counts them.
 PICTURES = """async () => {
@@ -28,121 +23,99 @@ PICTURES = """async () => {
   }));
   return nodes.length;
 }"""
+# The text that is too small to read, or that its box cuts off.
+UNREADABLE = """() => [...document.querySelectorAll("main *")].filter((node) =>
+  !node.children.length && node.textContent && (parseFloat(getComputedStyle(node).fontSize) < 11
+    || (node instanceof HTMLElement && node.clientWidth && node.scrollWidth > node.clientWidth + 1))
+).map((node) => node.textContent)"""
+
+
+def written(store, folder):
+    api.report(store, folder / "report.html")
+    return (folder / "report.html").as_uri()
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on PATH")
-    quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+def report(faulty, tmp_path_factory):
+    return written(faulty, tmp_path_factory.mktemp("report"))
 
 
-@contextmanager
-def opened(browser, store):
-    """Yield the store's report; then check that it logged, asked and fetched nothing."""
-    file = store.with_suffix(".html")
-    api.report(store, file)
-    page, events, requests = browser.new_page(offline=True), [], []
-    for event in ("console", "pageerror"):
-        page.on(event, lambda found: events.append(str(found)))
-    page.on("dialog", lambda dialog: (events.append("dialog"), dialog.dismiss()))
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(file.as_uri())
-    yield page
-    assert not any(word in page.inner_text("main") for word in ("NaN", "undefined", "None"))
-    page.close()
-    assert events == []
-    assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
+def test_every_page_shows_on_a_phone_and_users_text_stays_text(opened, report, names):
+    texts = {}
+    with opened(report, offline=True, viewport={"width": 390, "height": 800}) as page:
+        for title in page.locator(".links a > span").all_text_contents():
+            page.get_by_role("button", name="Menu").click()
+            page.locator(".links a").filter(has=page.get_by_text(title, exact=True)).click()
+            expect(page.locator("h1")).to_have_text("store" if title == "Overview" else title)
+            page.evaluate(PICTURES)
+            assert page.evaluate(UNREADABLE) == []
+            assert page.evaluate("document.documentElement.scrollWidth") <= 390
+            assert page.get_by_role("button", name="Drop", exact=True).count() == 0
+            texts[title] = page.inner_text("main")
+            assert "could not be shown" not in texts[title]
+            assert "not in the report" not in texts[title]
+    assert all(name in texts["Failed files"] for name in names)
+    assert "Are hound and dog one class?" in texts["Overlapping classes"]
+    assert "Is cat two things?" in texts["Mixed classes"]
+    assert "Is junk a class?" in texts["Incoherent classes"]
+    assert "train/fox/0.jpg" in texts["Dark"]
+    assert "2 exact copies, in train and val" in texts["Leaks"]
 
 
-@pytest.mark.slow
-def test_the_whole_report_shows_and_users_text_stays_text(browser, tmp_path):
-    store, cats = tmp_path / "store", rows_of("cat", 40)
-    train = [*cats, *rows_of(SCRIPT, 30)]
-    commit_rows(store, {"train": train}, thumbnail=plain_jpeg)
-    splits = {
-        "train": [*train, Row(MARKUP, "cat", "wrong", SCRIPT)],
-        "val": [cats[0]],
-        "new": [Row("stray.jpg", "", "stray", "cat")],
-    }
-    summary = {"failed": 1, "failures": [{"path": MARKUP, "reason": SCRIPT}]}
-    commit_rows(store, splits, thumbnail=plain_jpeg, summary=summary)
-
-    with opened(browser, store) as page:
-        assert page.inner_text("#detail h3") == SCRIPT
-        assert page.evaluate(PICTURES) > 20
-        assert page.locator("script").count() == 2
-        assert page.locator("#labels figcaption b").all_inner_texts() == [SCRIPT]
-        assert page.locator("#failed td").all_inner_texts() == [MARKUP, SCRIPT]
-        assert "Exact copy · across splits" in page.inner_text("#duplicates")
-        assert "stray.jpg" in page.inner_text("#unlabelled")
-        assert MARKUP in page.inner_text("#changes")
-
-        page.click("#list button[title=cat]")
-        assert "41 images · 98% recognised · 1 in doubt" in page.inner_text("#detail .heading")
-        assert page.locator(".atypical .strip img").first.get_attribute("alt") == MARKUP
-        assert page.locator("#detail circle, #detail image").count() == 41
-        assert page.locator("#detail .bars").count() == 8
+def test_classes_are_found_by_name_enlarged_and_kept_over_a_reload(opened, report, names):
+    with opened(f"{report}#classes", offline=True) as page:
+        expect(page.locator(".detail h2")).to_have_text(names[0])
+        page.get_by_role("searchbox").fill("zebra")
+        expect(page.locator(".choices")).to_have_text("Nothing matches “zebra”.")
+        page.get_by_role("searchbox").fill(" Gold-fish ")
+        expect(page.locator(".detail h2")).to_have_text("goldfish")
+        page.reload()
+        summary = "n01443537 · 30 images in all splits · 100% recognised · 0 with a finding"
+        expect(page.locator(".detail .heading p")).to_have_text(summary)
+        expect(page.locator(".plot circle, .plot image")).to_have_count(30)
+        expect(page.locator(".plot .bars")).to_have_count(8)
         assert page.evaluate(PICTURES) > 20
 
-        page.fill("#search", "SCRIPT")
-        assert page.locator("#list button").count() == 1
-        assert page.inner_text("#detail h3") == SCRIPT
+        page.get_by_role("listbox").press("ArrowUp")
+        expect(page.locator(".detail h2")).to_have_text("fox")
+        page.get_by_role("button", name=names[1]).press("Enter")
+        expect(page.locator(".viewer .path")).to_have_text(f"train/{names[1]}")
+        assert page.locator(".viewer .stage img").bounding_box()["width"] > 300
+        page.keyboard.press("Escape")
+        page.get_by_role("option", name="junk").click()
+        expect(page.locator(".detail .heading")).to_contain_text("little in common")
+        assert "recognised" not in page.inner_text(".detail .heading")
 
 
-@pytest.mark.slow
-def test_a_sick_class_is_not_called_recognised(browser, tmp_path):
-    def like(looks, label, count):
-        return [Row(f"{looks}{n}.jpg", label, f"{label}{looks}{n}", looks) for n in range(count)]
-
-    train = [row for name in ("cat", "dog", "elk", "fox") for row in rows_of(name, 30)]
-    junk = [Row(f"{n}.jpg", "junk", f"junk{n}", f"stray{n}") for n in range(20)]
-    train += [*like("kangaroo", "cat", 12), *like("dog", SCRIPT, 30), *junk]
-
-    def image(row):
-        noise = np.random.default_rng(list(row.digest)).integers(256, size=(16, 16))
-        noise = np.kron(noise, np.ones((3, 3), int))
-        return (noise // (5 if row.path == "fox/0.jpg" else 1)).astype(np.uint8)
-
-    commit_rows(tmp_path / "store", {"train": train}, image=image)
-    with opened(browser, tmp_path / "store") as page:
-        faults = {"cat": "two things", "dog": f"overlaps with {SCRIPT}", "junk": "little in common"}
-        for name, fault in faults.items():
-            page.click(f"#list button[title={name}]")
-            assert fault in page.inner_text("#detail .heading")
-            assert "recognised" not in page.inner_text("#detail .heading")
-        page.click("#list button[title=elk]")
-        assert "100% recognised" in page.inner_text("#detail .heading")
-        assert page.locator("#list .fault").count() == 4
-        assert f"Are {SCRIPT} and dog one class?" in page.inner_text("#overlapping_classes")
-        assert page.inner_text("#mixed_class").count("kangaroo") == 6
-        assert "fox/0.jpg" in page.inner_text("#dark")
-        assert page.evaluate(PICTURES) > 36
+def test_moves_and_relabels_show_the_old_value(opened, report):
+    with opened(f"{report}#changes?tab=moved", offline=True) as page:
+        expect(page.locator(".rows .path")).to_have_text("train/cat/0.jpg → train/moved.jpg")
+        page.get_by_role("button", name="Relabelled").click()
+        expect(page.locator(".rows b")).to_have_text("cat → elk")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("count", [1, 12])
-def test_one_class_with_no_pictures_is_shown_by_name(browser, tmp_path, count):
-    commit_rows(tmp_path / "store", {"train": rows_of("cat", count)})
-    with opened(browser, tmp_path / "store") as page:
+@pytest.mark.parametrize(("label", "count"), [("cat", 1), ("", 12)])
+def test_one_class_or_none_with_no_pictures_is_shown_by_name(opened, tmp_path, label, count):
+    commit_rows(tmp_path / "store", {"train": rows_of(label, count)})
+    with opened(written(tmp_path / "store", tmp_path), offline=True) as page:
+        expect(page.locator("main")).to_contain_text("one class")
+        page.get_by_role("link", name="Classes").first.click()
+        expect(page.locator(".portrait")).to_contain_text(f"{label}/0.jpg")
         assert page.evaluate(PICTURES) == 0
-        assert "cat/0.jpg" in page.inner_text("#detail")
-        assert "With one class" in page.inner_text("#labels")
 
 
-@pytest.mark.slow
-def test_a_thousand_classes_of_heavy_thumbnails_stay_under_50_mb(browser, tmp_path):
+def test_a_thousand_classes_of_heavy_thumbnails_stay_under_50_mb(opened, tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
     Image.fromarray(noise).save(jpeg := io.BytesIO(), "JPEG", quality=90)
     rows = [row for number in range(1001) for row in rows_of(f"class {number}", 13)]
     assert len(rows) * len(jpeg.getvalue()) > 50e6
     commit_rows(tmp_path / "store", {"train": rows}, thumbnail=lambda row: jpeg.getvalue())
-    with opened(browser, tmp_path / "store") as page:
-        assert page.locator("#list button").count() == 1000
-        assert "Only the 1,000 classes" in page.inner_text("#picker")
-    assert (tmp_path / "store.html").stat().st_size < 50e6
+    with opened(written(tmp_path / "store", tmp_path) + "#classes", offline=True) as page:
+        expect(page.locator("aside")).to_contain_text("only the 1,000 classes")
+        page.get_by_role("listbox").press("End")
+        expect(page.locator(".choice")).to_have_count(1000)
+        assert page.locator("aside :is(a, button, input, select, [tabindex])").count() == 3
+    assert (tmp_path / "report.html").stat().st_size < 50e6
 
 
 def test_duplicates_are_paired_once_and_leaks_come_first(tmp_path):
