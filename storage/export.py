@@ -32,6 +32,8 @@ _TABLE_ROWS = 1 << 16
 # What a spreadsheet would evaluate. Leading apostrophes count, so that the escape can be undone.
 _FORMULA = r"^['\s]*[-+=@]"
 _NUMBER = r"^[-+]\d+(\.\d+)?$"
+#: Matches the apostrophe that `write_csv` puts before such text.
+ESCAPE = r"^'(?=['\s]*[-+=@])"
 
 
 def export_split(split: Split, url: str) -> tuple[str, ...]:

@@ -6,13 +6,18 @@ passed off as the stored image, and a store cannot be made to show any other fil
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from typing import cast
 
 import numpy as np
+import pandas as pd
 
+from ..errors import Failure, TypicaError
 from ..methods.keys import digest_of
+from ..phrases import listed
 from ..vision.decoding import THUMBNAIL_PIXELS, UnreadableImageError, decode, thumbnail
 from .decisions.collection import DecidedCollection
 from .sources.locating import Locator, PictureLocator
+from .sources.reading import read_items
 from .sources.trust import is_near, was_named
 from .store.commits import TRAIN
 from .store.root import Store
@@ -93,6 +98,58 @@ class Originals:
             return self._store.packs.thumbnails(packs, rows)
         return [_thumbnail(content) for content in self._read(positions, None)]
 
+    def entries(self, images: pd.DataFrame) -> list[pd.DataFrame]:
+        """Look many images up in the listings of their sources.
+
+        Parameters
+        ----------
+        images : DataFrame
+            Their `source_split` and `path`, under their positions.
+
+        Returns
+        -------
+        list of DataFrame
+            For each source, what `Locator.entries` gives.
+
+        Raises
+        ------
+        TypicaError
+            If a source is not to be read, or cannot be listed.
+        """
+        splits = set(images["source_split"].unique())
+        if unknown := splits - self.locators.keys():
+            raise TypicaError(
+                " ".join(self.notes)
+                or f"{self._store.url} has only features of {listed(sorted(unknown))}, and no "
+                "images: name their folder with `typica run --images`."
+            )
+        found = []
+        for locator in dict.fromkeys(self.locators[name] for name in sorted(splits)):
+            own = images[images["source_split"].isin(self._splits_of(locator))]
+            try:
+                found.append(locator.entries(own["source_split"], own["path"]))
+            except TypicaError as error:
+                raise TypicaError(f"{error} If it has moved, give --source.") from error
+        return found
+
+    def count_unknown(self, splits: pd.Series) -> int:
+        """How many more images the listed sources have than the store, given its images' splits."""
+        own = {locator: self._splits_of(locator) for locator in self.locators.values()}
+        extra = (
+            at.count(names) - splits.isin(names).sum() for at, names in own.items() if at.listed
+        )
+        return int(sum(max(count, 0) for count in extra)) if self.checked else 0
+
+    def _splits_of(self, locator: Locator) -> list[str]:
+        return [name for name, own in self.locators.items() if own is locator]
+
+    def read_all(self, entries: pd.DataFrame) -> Iterator[tuple[int, bytes | np.ndarray | None]]:
+        """Yield the position and content of each of one source's `entries`, as `read` gives it."""
+        digests = self._collection.read("digest", entries.index.to_numpy())
+        for at, content, digest in zip(entries.index, read_items(entries), digests, strict=True):
+            usable = not isinstance(content, Failure) and self._is_stored(content, digest)
+            yield at, cast(bytes | np.ndarray, content) if usable else None
+
     def _read(
         self, positions: np.ndarray, patience: float | None
     ) -> Iterator[bytes | np.ndarray | None]:
@@ -103,10 +160,10 @@ class Originals:
                 yield None
                 continue
             with closing(self.locators[split].candidates(split, path, patience)) as contents:
-                found = next((c for c in contents if self.is_stored(c, digest)), None)
+                found = next((c for c in contents if self._is_stored(c, digest)), None)
             yield found
 
-    def is_stored(self, content: bytes | np.ndarray, digest: np.ndarray) -> bool:
+    def _is_stored(self, content: bytes | np.ndarray, digest: np.ndarray) -> bool:
         """Return whether `content` is the image that has the stored `digest`, if that can tell."""
         return not self.checked or digest_of(content) == digest.tobytes()
 

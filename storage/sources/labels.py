@@ -13,18 +13,23 @@ import pandas as pd
 
 from ...errors import TypicaError
 from ...phrases import listed
+from ..export import ESCAPE
 from ..files import read_input
 from ..tables import parse_table
 from ..urls import absolute, resolve
 from .entries import IMAGE, Diagnostics, Origin, to_frame
 from .formats import archive_pattern
 from .inventory import inventory, list_archives
-from .layout import split_named, storable
+from .layout import split_named, storable, stored_splits
 from .reading import read_files
 
 _KAGGLE_TABLE = "LOC_val_solution.csv"
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 _VALIDATION_IMAGE = r"(?:^|/)ILSVRC2012_val_\d{8}\.[^/]*$"
+
+#: A table that has this value in this column lists the whole collection, as `clean` writes it.
+UNLISTED, LEFT_OUT = "unlisted_files", "left out"
+_OPTIONAL = ("split", "source_split", "source", UNLISTED)
 
 _ALIASES = {
     "path": (
@@ -41,6 +46,7 @@ def label_items(
     given: str | None,
     remembered: Mapping[str, str | None],
     split: str | None,
+    default: str,
     diagnostics: Diagnostics,
 ) -> pd.DataFrame:
     """Label the items by the given table, or else each split by the table that a store remembers.
@@ -57,6 +63,8 @@ def label_items(
         The URL of each split's table, or None. It is empty if a table is given.
     split : str or None
         The split that is meant where a row fits images of several.
+    default : str
+        The split that a source without splits would become.
     diagnostics : Diagnostics
         Receives notes on rows without an image and images without a row.
 
@@ -64,6 +72,7 @@ def label_items(
     -------
     DataFrame
         The items with a `label`, which may be missing in the splits that no table mentions.
+        A table that lists the whole collection leaves only its own images.
 
     Raises
     ------
@@ -72,17 +81,18 @@ def label_items(
     """
     urls = sorted(set(filter(None, remembered.values())))
     if not urls:
-        return _label_by_table(items, files, given, split, diagnostics)
+        return _label_by_table(items, files, given, split, default, diagnostics)
     diagnostics.notes.extend(
         f"Took the labels from {url}, which the store remembers." for url in urls
     )
     try:
         if len(set(remembered.values())) == 1:
-            return _label_by_table(items, files, urls[0], split, diagnostics)
+            return _label_by_table(items, files, urls[0], split, default, diagnostics)
         parts = []
         for name in items["split"].unique():
-            labelled = _label_by_table(items, files, remembered[storable(name)], name, diagnostics)
-            parts.append(labelled[labelled["split"] == name])
+            table = remembered[storable(name)]
+            labelled = _label_by_table(items, files, table, name, default, diagnostics)
+            parts.append(labelled[items["split"][labelled.index] == name])
         return pd.concat(parts)
     except TypicaError as error:
         raise TypicaError(
@@ -96,6 +106,7 @@ def _label_by_table(
     files: pd.DataFrame,
     labels: str | None,
     split: str | None,
+    default: str,
     diagnostics: Diagnostics,
 ) -> pd.DataFrame:
     """Set `label` throughout each split that a table mentions. Elsewhere it may stay missing."""
@@ -114,11 +125,16 @@ def _label_by_table(
             return items
         where, table = found
         diagnostics.notes.append(f"Took the validation labels from {where}.")
-    given, unmatched = _join(items, table, where, split)
+    whole = UNLISTED in table and bool((table[UNLISTED] == LEFT_OUT).any())
+    given, unmatched = (
+        _join_exactly(items, table, where, default) if whole else _join(items, table, where, split)
+    )
     if unmatched:
         diagnostics.notes.append(
             f"Rows of {where} without a file: {len(unmatched):,} ({listed(unmatched)})."
         )
+    if whole:
+        return _only_listed(items, given, where, diagnostics)
     label = given["label"].reindex(items.index)
     covered = items["split"].isin(items["split"][given.index].unique())
     bare = items["name"][label.isna() & covered]
@@ -133,6 +149,19 @@ def _label_by_table(
     return items
 
 
+def _only_listed(
+    items: pd.DataFrame, given: pd.DataFrame, where: str, diagnostics: Diagnostics
+) -> pd.DataFrame:
+    """The items that have a row, in the split that it names, and with the path that a run gives."""
+    if len(bare := items["name"].drop(index=given.index)):
+        diagnostics.notes.append(
+            f"Images without a row in {where}, left out as it says: {len(bare):,} ({listed(bare)})."
+        )
+    items, moved = items.loc[given.index], given["split"] != given["source_split"]
+    path = items["path"].mask(moved, given["source_split"] + "/" + items["path"])
+    return items.assign(label=given["label"], split=given["split"], path=path)
+
+
 def _read(url: str) -> pd.DataFrame:
     """Return `path`, `label` and `split` from a table, or from ImageNet's devkit."""
     fs, path = resolve(url)
@@ -141,7 +170,7 @@ def _read(url: str) -> pd.DataFrame:
     if name == _GROUND_TRUTH and fs.exists(path):
         url = posixpath.dirname(absolute(url))
     elif not (fs.exists(path) and (fs.isdir(path) or named_like_imagenet)):
-        return parse_table(read_input(url), url, ["path", "label"], ["split"], _ALIASES)
+        return parse_table(read_input(url), url, ["path", "label"], _OPTIONAL, _ALIASES)
     found = _imagenet_labels(inventory(absolute(url), (), Diagnostics()))
     if found is None:
         raise TypicaError(
@@ -181,6 +210,37 @@ def _join(
             break
         rows = rows[rows["key"].str.contains("/")]
         rows = rows.assign(key=rows["key"].str.replace(r"^[^/]*/", "", regex=True))
+    return _matched(matches, items, table, where)
+
+
+def _join_exactly(
+    items: pd.DataFrame, table: pd.DataFrame, where: str, default: str
+) -> tuple[pd.DataFrame, list[str]]:
+    """Do as `_join` for a table that typica wrote, where a guess could bring a dropped file back.
+
+    The table may cover several sources. One that has no splits is known by the split `default`.
+    """
+    for name in ("path", "label"):
+        escaped = table[name][table[name].str.startswith("'")]
+        table.loc[escaped.index, name] = escaped.str.replace(ESCAPE, "", regex=True)
+    table = table.assign(split=table["split"].replace("", default))
+    table["source_split"] = table["source_split"].mask(table["source_split"] == "", table["split"])
+    keys, splits = _tidy(items["path"]).str.strip(), stored_splits(items).astype("str")
+    has_splits = bool((splits != "").any())
+    own = table["source_split"].isin(splits.unique() if has_splits else [default])
+    table = table[table["source"].isin([*table["source"][own].unique(), ""])]
+    paths = _tidy(table["path"])
+    rows = table.assign(key=table["source_split"] + "/" + paths if has_splits else paths)
+    keys = splits + "/" + keys if has_splits else keys
+    rows = rows.rename_axis("line").reset_index()
+    pairs = rows.merge(keys.rename("key").rename_axis("item").reset_index(), on="key")
+    return _matched([pairs], items, table, where)
+
+
+def _matched(
+    matches: list[pd.DataFrame], items: pd.DataFrame, table: pd.DataFrame, where: str
+) -> tuple[pd.DataFrame, list[str]]:
+    """Check pairs of a table's `line` and an `item`, and give each item its row."""
     if not sum(map(len, matches)):
         raise TypicaError(
             f"No row of {where} names an image of the source (rows: {listed(table['path'])}; "
@@ -189,7 +249,7 @@ def _join(
     pairs = pd.concat(matches, ignore_index=True)
     _require_one_to_one(pairs, items, where)
     unmatched = table["path"][~table.index.isin(pairs["line"])].tolist()
-    return pairs.drop_duplicates("item").set_index("item")[["label", "split"]], unmatched
+    return pairs.drop_duplicates("item").set_index("item"), unmatched
 
 
 def tidy_paths(paths: pd.Series) -> pd.Series:

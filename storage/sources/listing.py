@@ -119,7 +119,7 @@ def list_collection(
     in_force = {} if labels else _tables_in_force(wanted, renamed if has_splits else [], remembered)
     if not has_splits and len(set(in_force.values())) > 1:
         raise _several_names(source, wanted)
-    items = label_items(items, files, labels, in_force, split, diagnostics)
+    items = label_items(items, files, labels, in_force, split, wanted[0], diagnostics)
     del files
     items = _choose_split(items, split, wanted, source)
     shared = labels or (None if has_splits else in_force[wanted[0]])

@@ -8,12 +8,12 @@ import os
 import posixpath
 import re
 import threading
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Collection, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,7 @@ class Locator:
     def __init__(self, url: str) -> None:
         self.url = url
         self._lock = threading.Lock()
-        self._listed: Future[tuple[pd.DataFrame, _Index]] | None = None
+        self._listed: Future[_Listed] | None = None
         self._roots: dict[str, str] = {}
 
     def entries(self, splits: pd.Series, paths: pd.Series) -> pd.DataFrame:
@@ -70,6 +70,16 @@ class Locator:
             If the source cannot be listed.
         """
         return self._entries(splits, paths, None)
+
+    @property
+    def listed(self) -> bool:
+        """Whether anything has needed the listing so far."""
+        return self._listed is not None
+
+    def count(self, splits: Collection[str]) -> int:
+        """The number of readable images that the source has now in some splits."""
+        sizes = self._listing(None).sizes
+        return sum(sizes.get(name, 0) for name in {"", *splits})
 
     def candidates(
         self, split: str, path: str, patience: float | None = None
@@ -112,22 +122,26 @@ class Locator:
                 )
 
     def _entries(self, splits: pd.Series, paths: pd.Series, patience: float | None) -> pd.DataFrame:
-        with self._lock:
-            if self._listed is None:
-                self._listed = Future()
-                threading.Thread(target=self._list, args=[self._listed], daemon=True).start()
-        items, index = self._listed.result(patience)
+        items, index, sizes = self._listing(patience)
         rows = np.full(len(paths), -1)
-        for keys in self._spellings(splits.astype("str"), paths.astype("str"), index.has_splits):
+        for keys in self._spellings(splits.astype("str"), paths.astype("str"), "" not in sizes):
             rows[rows < 0] = index.find(keys[rows < 0])
         order = np.argsort(rows, kind="stable")[(rows < 0).sum() :]
         return items.take(rows[order]).set_axis(paths.index[order])
 
-    def _list(self, listed: "Future[tuple[pd.DataFrame, _Index]]") -> None:
+    def _listing(self, patience: float | None) -> "_Listed":
+        with self._lock:
+            if self._listed is None:
+                self._listed = Future()
+                threading.Thread(target=self._list, args=[self._listed], daemon=True).start()
+        return self._listed.result(patience)
+
+    def _list(self, listed: "Future[_Listed]") -> None:
         try:
             items = list_images(self.url)
-            index = _Index(self._keys(items), bool((items["split"] != "").any()))
-            listed.set_result((items.drop(columns=["name", "split", "problem"]), index))
+            sizes = dict(Counter(items["split"]))
+            entries = items.drop(columns=["name", "split", "problem"])
+            listed.set_result(_Listed(entries, _Index(self._keys(items)), sizes))
         except Exception as error:
             listed.set_exception(error)
 
@@ -222,8 +236,8 @@ class _Index:
     Of several series of names, the first that has a name decides. If it has it twice, no row fits.
     """
 
-    def __init__(self, names: Sequence[pd.Series], has_splits: bool) -> None:
-        self.has_splits, parts = has_splits, []
+    def __init__(self, names: Sequence[pd.Series]) -> None:
+        parts = []
         for hashes in (pd.Index(_hashed(series)) for series in names):
             parts.append(
                 pd.Series(np.arange(len(hashes)), hashes).mask(hashes.duplicated(False), -1)
@@ -235,6 +249,14 @@ class _Index:
         known, wanted = self._rows.index.to_numpy(), _hashed(names)
         places = known.searchsorted(wanted).clip(max=len(known) - 1)
         return np.where(known[places] == wanted, self._rows.to_numpy()[places], -1)
+
+
+class _Listed(NamedTuple):
+    """A source's images, and how many each split has. A source without splits has the split ""."""
+
+    items: pd.DataFrame
+    lookup: _Index
+    sizes: dict[str, int]
 
 
 def _hashed(names: pd.Series) -> np.ndarray:
