@@ -80,7 +80,7 @@ class AutomaticCleaning:
         self.images.loc[chosen, "reason"] = "wrong_label"
 
     def drop_copies(self) -> None:
-        """Drop the training copies of labelled images of other splits, and copies within a split."""
+        """Drop the training copies of other splits' labelled images, and copies within a split."""
         members = self._members()
         # Identical files come first, since they are copies whatever the closer look says of others.
         for group, reason in [(g, r) for g in ("content", "group") for r in ("leak", "duplicate")]:
@@ -97,7 +97,7 @@ class AutomaticCleaning:
             self.images.loc[passed_on.index, "keeper"] = keepers[passed_on].to_numpy()
 
     def left_for_review(self) -> list[str]:
-        """A note that counts the images whose findings were not safe to act on, if there are any."""
+        """A note that counts the images whose findings were not safe to act on, if any."""
         untouched, counts = (self.images["reason"] == "").to_numpy(), {}
         for kind in ("wrong_label", "duplicate"):
             found = self._open(kind)
@@ -116,7 +116,7 @@ class AutomaticCleaning:
         self.images.loc[positions, "reason"] = reason
 
     def _within_reason(self, positions: np.ndarray, kind: str) -> np.ndarray:
-        """Leave out the classes that would lose most of their training images, as that is no slip."""
+        """Leave out the classes that would lose most of their training images."""
         images = self.images[["split", "label", "dropped"]]
         training = images["label"][(images["split"] == TRAIN) & ~images["dropped"]]
         lost = training[training.index.isin(positions)].value_counts()

@@ -179,7 +179,7 @@ def clean(
         stamps = collection.read("stamp", np.arange(collection.size))
         with _progress("Writing", len(kept)) as advance:
             notes += write_folders(kept, stamps, originals, output, link, advance)
-        if unknown := originals.count_unknown(images["source_split"]):
+        if unknown := originals.count_unknown(images):
             notes.append(
                 f"Left out, as the last run could not read them or they are new: {unknown:,}."
             )

@@ -8,7 +8,8 @@ from ..analysis.changes import Changes, changes_between
 from ..analysis.duplicates import as_rows, find_duplicates
 from ..errors import DamagedStoreError, TypicaError
 from ..flows.parameters import Location
-from ..storage.export import export_split, read_table, write_csv
+from ..storage.decisions.record import Record
+from ..storage.export import Exported, export_split, read_table, write_csv
 from ..storage.files import replacing, require_not_input, require_suffix
 from ..storage.store.commits import TRAIN
 from ..storage.store.health import require_whole
@@ -31,17 +32,20 @@ class Export:
     output : str
         Its path or URL.
     split : str
-        The split that it holds.
+        The split that it holds, or "all".
     rows : int
         Its images.
     columns : tuple of str
         Its columns, in order.
+    up_to_date : bool
+        Whether the results have taken in all the decisions. If not, `update` does that.
     """
 
     output: str
     split: str
     rows: int
     columns: tuple[str, ...]
+    up_to_date: bool
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class Report:
 
 
 def export(store: Location, output: Location, *, split: str = TRAIN) -> Export:
-    """Write one split's labels and scores to a file, which appears only once it is whole.
+    """Write the labels and scores of one split or all to a file, which appears once it is whole.
 
     Parameters
     ----------
@@ -95,9 +99,9 @@ def export(store: Location, output: Location, *, split: str = TRAIN) -> Export:
         The path or URL of a store that a run has finished.
     output : str or path-like
         Its ending chooses the format: .csv, .parquet, .npz or .zarr. The last two add the
-        features and signatures.
+        features and signatures, and `run` takes a .npz file as a source.
     split : str, default="train"
-        The split to read.
+        The split to read, or "all".
 
     Returns
     -------
@@ -114,9 +118,10 @@ def export(store: Location, output: Location, *, split: str = TRAIN) -> Export:
     12
     """
     commit, output = Store.open(os.fspath(store)).latest(), os.fspath(output)
-    chosen = commit.split(split)
+    chosen = Exported.of(commit, split)
     require_not_input(output, commit)
-    return Export(output, split, chosen.rows, export_split(chosen, output))
+    up_to_date = len(Record(commit.store).read_new()) <= commit.batches
+    return Export(output, split, chosen.rows, export_split(chosen, output), up_to_date)
 
 
 def report(store: Location, output: Location = "report.html") -> Report:
@@ -221,7 +226,7 @@ def open_dataset(store: Location, split: str = TRAIN) -> "xr.Dataset":
     store : str or path-like
         The path or URL of a store that a run has finished.
     split : str, default="train"
-        The split to read.
+        The split to read, or "all".
 
     Returns
     -------
@@ -236,7 +241,7 @@ def open_dataset(store: Location, split: str = TRAIN) -> "xr.Dataset":
     """
     from ..storage.store.dataset import lazy_dataset
 
-    return lazy_dataset(Store.open(os.fspath(store)).latest().split(split))
+    return lazy_dataset(Exported.of(Store.open(os.fspath(store)).latest(), split))
 
 
 def open_table(store: Location, split: str = TRAIN) -> "pd.DataFrame":
@@ -247,7 +252,7 @@ def open_table(store: Location, split: str = TRAIN) -> "pd.DataFrame":
     store : str or path-like
         The path or URL of a store that a run has finished.
     split : str, default="train"
-        The split to read.
+        The split to read, or "all".
 
     Returns
     -------
@@ -264,8 +269,7 @@ def open_table(store: Location, split: str = TRAIN) -> "pd.DataFrame":
     >>> len(api.open_table("out", "val"))
     12
     """
-    chosen = Store.open(os.fspath(store)).latest().split(split)
-    return read_table(chosen)
+    return read_table(Exported.of(Store.open(os.fspath(store)).latest(), split))
 
 
 @dataclass(frozen=True)

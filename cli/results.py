@@ -5,9 +5,8 @@ from typing import Literal
 import click
 
 from .. import api
+from ..wordnet import readable
 from .output import json_option, show
-
-split_option = click.option("--split", default="train", show_default=True, help="Which split.")
 
 
 @click.command()
@@ -24,15 +23,20 @@ def findings(store: str, output: str | None, kind: str | None, as_json: bool) ->
 @click.command()
 @click.argument("store")
 @click.option("-o", "--output", required=True, help="A .csv, .parquet, .npz or .zarr name.")
-@split_option
+@click.option("--split", default="train", show_default=True, help="Which split, or all.")
 @json_option
 def export(store: str, output: str, split: str, as_json: bool) -> None:
-    """Write one split's labels and scores to a file.
+    """Write the labels and scores of one split, or of all, to a file.
 
     The .npz and .zarr formats add the features and signatures.
     """
     result = api.export(store, output, split=split)
-    show(result, [f"Wrote {result.rows:,} rows of {split} to {output}."], as_json)
+    lines = [
+        f"Wrote {result.rows:,} rows of {'all splits' if split == 'all' else split} to {output}."
+    ]
+    if not result.up_to_date:
+        lines.append("They do not reflect your latest decisions: `typica update` applies those.")
+    show(result, lines, as_json)
 
 
 @click.command()
@@ -84,7 +88,7 @@ def explain(store: str, image: str, picture: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("store")
-@split_option
+@click.option("--split", default="train", show_default=True, help="Which split.")
 @click.option("--classes", default=20, show_default=True, help="How many classes, from the first.")
 @click.option("--per-class", default=50, show_default=True, help="The most images from each.")
 @click.option("-o", "--picture", help="Also draw a growing number of classes, to this .png.")
@@ -108,8 +112,12 @@ def score(store: str, images: tuple[str, ...], as_json: bool) -> None:
     """
     result = api.score(store, images)
     lines = [
-        f"{found.path}: {found.predicted or 'no class'}"
-        + (f" (labelled {found.label})" if found.label not in ("", found.predicted) else "")
+        f"{found.path}: {readable(found.predicted) or 'no class'}"
+        + (
+            f" (labelled {readable(found.label)})"
+            if found.label not in ("", found.predicted)
+            else ""
+        )
         + f", typicality {found.typicality:.2f}, distance {found.distance:.4g}, "
         + f"semantic value {found.semantic_value:.4g}"
         for found in result.scores
@@ -138,5 +146,5 @@ def similar(
     IMAGE is a file, or the path of an image in the store, such as val/cat/1.jpg.
     """
     result = api.similar(store, image, count=count, by=by)
-    lines = [f"{m.similarity:.3f}  {m.path}  {m.label}".rstrip() for m in result.matches]
+    lines = [f"{m.similarity:.3f}  {m.path}  {readable(m.label)}".rstrip() for m in result.matches]
     show(result, lines, as_json)

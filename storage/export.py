@@ -1,9 +1,10 @@
-"""Exports: a split, or any table, written block by block in a format of the user's choice."""
+"""Exports: splits, or any table, written block by block in a format of the user's choice."""
 
 import json
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,9 @@ import zarr
 
 from ..errors import TypicaError
 from .files import replacing, require_suffix, staged
-from .store.arrays import Group
-from .store.commits import Split
-from .store.schema import Column, exported_columns, table_columns
+from .store.arrays import ALL, Group, Rows
+from .store.commits import Commit, Split
+from .store.schema import COLUMNS, Column, exported_columns, table_columns
 from .urls import holds_arrays, is_local, move, resolve
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 #: A block of a table: one array or list for each column, all of one length.
 Columns = Mapping[str, Any]
 
+#: Stands for every split where one is to be named.
+ALL_SPLITS = "all"
 
 # The attribute by which a Zarr export is known as one, and so may be replaced.
 _MARK = "typica_export"
@@ -36,13 +39,67 @@ _NUMBER = r"^[-+]\d+(\.\d+)?$"
 ESCAPE = r"^'(?=['\s]*[-+=@])"
 
 
-def export_split(split: Split, url: str) -> tuple[str, ...]:
+@dataclass(frozen=True)
+class Exported:
+    """One split or several, laid end to end, which read as one `Split` does.
+
+    Attributes
+    ----------
+    name : str
+        The split's name, or `ALL_SPLITS`.
+    parts : tuple of Split
+    """
+
+    name: str
+    parts: tuple[Split, ...]
+
+    @classmethod
+    def of(cls, commit: Commit, name: str) -> "Exported":
+        """The split that a user has named, or all of them unless one is itself called so."""
+        if name == ALL_SPLITS and name not in commit.splits:
+            return cls(name, tuple(commit.splits.values()))
+        return cls(name, (commit.split(name),))
+
+    @property
+    def rows(self) -> int:
+        """The number of images."""
+        return sum(part.rows for part in self.parts)
+
+    @property
+    def chunk_rows(self) -> int:
+        """The number of rows in each of the `blocks`."""
+        return self.parts[0].chunk_rows
+
+    def blocks(self) -> list[slice]:
+        """Cut the rows into chunks."""
+        return [slice(at, at + self.chunk_rows) for at in range(0, self.rows, self.chunk_rows)]
+
+    def shape(self, column: str) -> tuple[int, ...]:
+        """The shape of a whole column."""
+        return (self.rows, *self.parts[0].shape(column)[1:])
+
+    def read(self, column: str, rows: Rows = ALL) -> np.ndarray:
+        """Read some rows of a column, in the order given."""
+        wanted = np.arange(*rows.indices(self.rows)) if isinstance(rows, slice) else rows
+        values, start = np.empty((len(wanted), *self.shape(column)[1:]), COLUMNS[column].dtype), 0
+        for part in self.parts:
+            inside = (start <= wanted) & (wanted < start + part.rows)
+            if column == "split":  # Format 1 has no such column.
+                values[inside] = part.name
+            elif len(own := wanted[inside] - start):
+                in_a_row = bool((np.diff(own) == 1).all())
+                values[inside] = part.read(column, slice(own[0], own[-1] + 1) if in_a_row else own)
+            start += part.rows
+        return values
+
+
+def export_split(split: Exported, url: str) -> tuple[str, ...]:
     """Write a split's exported columns to a file that appears only once it is whole.
 
     Parameters
     ----------
-    split : Split
-        The split to write.
+    split : Exported
+        What to write.
     url : str
         A path or URL that ends in .csv, .parquet, .npz or .zarr. Only the last two formats hold
         the columns that have several values for each image.
@@ -70,7 +127,7 @@ def export_split(split: Split, url: str) -> tuple[str, ...]:
     return tuple(column.name for column in exported_columns())
 
 
-def read_table(split: Split) -> "pd.DataFrame":
+def read_table(split: Exported) -> "pd.DataFrame":
     """Return the columns that a CSV export of `split` would hold, with a row for each image."""
     return as_frame({name: split.read(name) for name in table_columns()})
 
@@ -144,7 +201,7 @@ def _escape_formulas(column: Any) -> Any:
     return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
 
 
-def _table_blocks(split: Split) -> Iterator[Columns]:
+def _table_blocks(split: Exported) -> Iterator[Columns]:
     names = table_columns()
     for start in range(0, max(split.rows, 1), _TABLE_ROWS):
         yield {name: split.read(name, slice(start, start + _TABLE_ROWS)) for name in names}
@@ -160,7 +217,7 @@ def _write_parquet(url: str, blocks: Iterable[Columns]) -> None:
             writer.write_table(table)
 
 
-def _write_npz(split: Split, url: str) -> None:
+def _write_npz(split: Exported, url: str) -> None:
     with replacing(url) as file, zipfile.ZipFile(file, "w") as archive:
         for column in exported_columns():
             name, dtype = column.name, _fixed_dtype(split, column)
@@ -175,7 +232,7 @@ def _write_npz(split: Split, url: str) -> None:
                     member.write(split.read(name, block).astype(dtype, copy=False).tobytes())
 
 
-def _fixed_dtype(split: Split, column: Column) -> np.dtype:
+def _fixed_dtype(split: Exported, column: Column) -> np.dtype:
     """Text gets a fixed width, because NumPy would pickle any other kind."""
     name, dtype = column.name, np.dtype(column.dtype)
     if dtype.kind != "T":
@@ -184,7 +241,7 @@ def _fixed_dtype(split: Split, column: Column) -> np.dtype:
     return np.dtype(f"U{max(longest, default=0) or 1}")
 
 
-def _write_zarr(split: Split, url: str) -> None:
+def _write_zarr(split: Exported, url: str) -> None:
     if not holds_arrays(url):
         raise TypicaError(f"{url} cannot hold Zarr arrays: name a .npz file, a disk or a bucket.")
     fs, path = resolve(url)

@@ -132,13 +132,16 @@ class Originals:
                 raise TypicaError(f"{error} If it has moved, give --source.") from error
         return found
 
-    def count_unknown(self, splits: pd.Series) -> int:
-        """How many more images the listed sources have than the store, given its images' splits."""
-        own = {locator: self._splits_of(locator) for locator in self.locators.values()}
-        extra = (
-            at.count(names) - splits.isin(names).sum() for at, names in own.items() if at.listed
-        )
-        return int(sum(max(count, 0) for count in extra)) if self.checked else 0
+    def count_unknown(self, images: pd.DataFrame) -> int:
+        """Count the files that the listed sources have besides some `images`, as in `entries`."""
+        count = 0
+        for locator in set(self.locators.values()):
+            if self.checked and locator.listed:
+                own = images[images["source_split"].isin(names := self._splits_of(locator))]
+                count += locator.count(names) - len(
+                    locator.entries(own["source_split"], own["path"])
+                )
+        return count
 
     def _splits_of(self, locator: Locator) -> list[str]:
         return [name for name, own in self.locators.items() if own is locator]

@@ -7,14 +7,14 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from .commits import Split
+from ..export import Exported
 from .schema import exported_columns
 
 
 class _Column(BackendArray):
     """Reads through `Split.read`: xarray's own reader would fill a missing chunk in silence."""
 
-    def __init__(self, split: Split, name: str) -> None:
+    def __init__(self, split: Exported, name: str) -> None:
         self.split, self.name = split, name
         self.shape = split.shape(name)
         dtype = split.read(name, slice(0, 0)).dtype
@@ -32,13 +32,13 @@ class _Column(BackendArray):
         return values[0, ...] if single else values
 
 
-def lazy_dataset(split: Split) -> xr.Dataset:
+def lazy_dataset(split: Exported) -> xr.Dataset:
     """Open a split without reading any of its rows.
 
     Parameters
     ----------
-    split : Split
-        The split to open.
+    split : Exported
+        One split, or all of them.
 
     Returns
     -------

@@ -15,6 +15,8 @@ from typica import api
 from typica.cli import main
 from typica.errors import DamagedStoreError, TypicaError
 from typica.storage.export import write_csv
+from typica.storage.sources.listing import list_collection
+from typica.storage.sources.reading import read_items
 from typica.storage.store.root import Store
 
 ODD = ["=1+1.jpg", 'a "b",\nc.jpg', "猫.jpg"]
@@ -46,6 +48,39 @@ def load(path):
         case ".npz":
             return dict(np.load(path, allow_pickle=False))
     return xr.open_zarr(path, chunks=None)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_all_splits_go_into_one_file(commit, tmp_path, suffix):
+    assert api.export(commit.store, tmp_path / f"all.{suffix}", split="all").rows == 43
+    found = load(tmp_path / f"all.{suffix}")
+    assert list(np.asarray(found["split"])) == ["train"] * 40 + ["new"] * 3
+    np.testing.assert_allclose(found["typicality"], commit.read("typicality"), rtol=1e-6)
+
+
+def test_all_splits_open_as_one(commit):
+    assert api.open_table(commit.store, "all")["path"].tolist() == commit.read("path").tolist()
+    chosen = api.open_dataset(commit.store, "all").features[[42, 0, 39, 40]]
+    np.testing.assert_array_equal(chosen, commit.read("features")[[42, 0, 39, 40]])
+
+
+def test_an_npz_export_is_a_source_with_the_same_names_labels_and_splits(commit, tmp_path):
+    api.export(commit.store, tmp_path / "all.npz", split="all")
+    items = list_collection(str(tmp_path / "all.npz")).items
+    found = zip(items["split"], items["path"], items["label"], read_items(items), strict=True)
+    stored = zip(*map(commit.read, ("split", "path", "label", "features")), strict=True)
+    assert {(*row[:3], row[3].tobytes()) for row in found} == {
+        (*row[:3], row[3].tobytes()) for row in stored
+    }
+    api.export(commit.store, tmp_path / "new.npz", split="new")  # One split can take any name.
+    assert set(list_collection(str(tmp_path / "new.npz"), split="pool").items["path"]) == set(ODD)
+
+
+def test_an_export_says_when_it_lacks_decisions(copy, tmp_path):
+    assert api.export(copy.store, tmp_path / "a.csv").up_to_date
+    api.decide(copy.store, pd.DataFrame({"path": ["NA/0.jpg"], "decision": ["drop"]}))
+    done = CliRunner().invoke(main, ["export", copy.store, "-o", str(tmp_path / "a.csv")])
+    assert "typica update" in done.output
 
 
 def contents(folder):

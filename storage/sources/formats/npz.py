@@ -1,7 +1,8 @@
 """NumPy's .npz files, with the rows of the large array left where they are.
 
 A file holds `images` or `features`, and may hold `labels` and `names` beside them. In a folder,
-each .npz file is a split.
+each .npz file is a split. A file that `typica export` wrote has its own keys for those, and may
+hold several splits.
 """
 
 import io
@@ -32,6 +33,7 @@ _PLAIN, _DEFLATED, _COLUMNS = "rows", "deflated", "columns"
 _HEADER_BYTES = 2**14  # NumPy refuses a longer header, but only after reading it
 _BLOCK_BYTES = 4 * 2**20
 _ALWAYS_ROWS = 2**20
+_OF_AN_EXPORT = {"path", "label", "predicted", "typicality"}
 
 
 def claim(files: pd.DataFrame, url: str) -> pd.Series:
@@ -62,7 +64,9 @@ def list_items(source: Source) -> Iterator[pd.DataFrame]:
                 f"{origin.name} is cut short, damaged or not a .npz file ({error}): "
                 "save it again with numpy.savez."
             ) from error
-        yield rows.assign(split=pd.Categorical([split]).repeat(len(rows)))
+        if not (len(splits) == 1 and "split" in rows and rows["split"].nunique() > 1):
+            rows = rows.assign(split=pd.Categorical([split]).repeat(len(rows)))
+        yield rows
 
 
 def read(place: Place, items: Sequence[Item]) -> Iterator[Content]:
@@ -132,9 +136,10 @@ def _list(origin: Origin) -> pd.DataFrame:
         # Each row takes memory in the listing, and real ones never shrink to under a byte.
         if shape[0] > max(_ALWAYS_ROWS, info.compress_size):
             raise _too_packed(key, where)
-        labels, names = (
+        exported = set(keys) >= _OF_AN_EXPORT and not {"labels", "names"} & set(keys)
+        labels, names, splits = (
             _strings(archive, name, shape[0], where) if name in keys else None
-            for name in ("labels", "names")
+            for name in (("label", "path", "split") if exported else ("labels", "names", None))
         )
         if by_columns:
             if info.file_size > MAX_FILE_BYTES:
@@ -153,6 +158,8 @@ def _list(origin: Origin) -> pd.DataFrame:
     items = list_rows(origin, shape[0], start, mix(info.CRC, info.file_size))
     if names is not None:
         items["name"] = names.where(names != "", items["name"])
+    if splits is not None:
+        items["split"] = splits.astype("category")
     return items.assign(label="" if labels is None else labels.astype("category"))
 
 
