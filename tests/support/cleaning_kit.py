@@ -2,6 +2,7 @@
 
 import io
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from typica.methods.keys import digest_of
 from typica.storage.sources.listing import list_collection
 from typica.storage.sources.reading import read_items
 from typica.storage.store.root import Store
+from typica.storage.store.schema import COLUMNS
 from typica.vision.decoding import decode, decode_fully
 from typica.vision.models.identity import PRECOMPUTED, Identity
 from typica.vision.quality import inspect_image
@@ -78,6 +80,10 @@ def store_of(source, url, *more, scored=False, **options):
         draft = gather.gather_splits(store, store.new_run(), decided, frozenset())
         if scored:
             score.score_collection(draft, None)
+    if not scored:
+        absent = tuple(name for name, column in COLUMNS.items() if not column.gathered)
+        splits = {name: replace(split, absent=absent) for name, split in draft.splits.items()}
+        draft = replace(draft, splits=splits)
     return store.commit(draft, after=store.newest())
 
 

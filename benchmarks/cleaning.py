@@ -1,0 +1,280 @@
+"""The whole loop of findings, decisions and cleaning, with the true labels as the reviewer.
+
+    python benchmarks/cleaning.py DATA [loop] [untouched] [confidence]
+
+`loop` counts the errors that are left, and a linear probe's test accuracy, after `clean --auto` and
+after reviewing 5% and 10% of the images. cleanlab gets the same features, reviewer and rounds, and
+in each round the best of its eight rankings, picked with the answers in hand.
+`untouched` counts what `--auto` changes in collections in which nothing was planted.
+`confidence` is the trial by which the default confidence was chosen, on other images.
+"""
+
+import argparse
+import shutil
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from findings import load, strangers_to
+from planting import spoil_images, write
+from rated_sets import print_table
+from sklearn.linear_model import LogisticRegression
+from wrong_labels import cleanlab_rankings, plant_errors
+
+from typica import api
+from typica.flows.services import local_services
+from typica.methods.vectors import unit
+
+BUDGETS = (0.05, 0.10)
+SEEDS = (11, 12, 13)
+#: The kinds in the order of the table of findings. A leak is listed as a duplicate too.
+QUEUES = [
+    "wrong_label",
+    "off_topic",
+    "blank",
+    "dark",
+    "overexposed",
+    "blurred",
+    "tiny",
+    "duplicate",
+]
+
+
+@dataclass
+class Case:
+    """A store, and the truth about its images, each of which is known as `split/path`.
+
+    `truth` has each image's right `label`, which is empty if it should go, the `origin` that it
+    shares with its planted copies, whether it is `good` as it is, whether it is `reviewed` or
+    belongs to a split that is taken as right, and whether the probe is to `test` on it.
+    """
+
+    store: Path
+    truth: pd.DataFrame
+
+    def __post_init__(self):
+        dataset = api.open_dataset(self.store, "all").load()
+        keys = [f"{s}/{p}" for s, p in zip(dataset.split.values, dataset.path.values, strict=True)]
+        self.features = pd.DataFrame(dataset.features.values, keys)
+        self.given = pd.Series(dataset.label.values, keys, "str")
+
+    def errors(self, labels):
+        """The number of wrong labels, images that should go, and spare copies in a collection."""
+        truth = self.truth.loc[labels.index]
+        return int((labels != truth.label).sum() + truth.origin.dropna().duplicated().sum())
+
+    def accuracy(self, labels):
+        train, test = labels[labels.index.str.startswith("train/")], self.truth.query("test").label
+        model = LogisticRegression(C=10, max_iter=1000)
+        model.fit(unit(self.features.loc[train.index].to_numpy()), train)
+        return 100 * model.score(unit(self.features.loc[test.index].to_numpy()), test)
+
+    def review(self, labels, keys):
+        """Look at some images, and mend `labels`. Return the table of decisions."""
+        rows = []
+        for key in keys:
+            label, origin = self.truth.loc[key, ["label", "origin"]]
+            spare = pd.notna(origin) and (self.truth.origin[labels.index] == origin).sum() > 1
+            if not label or spare:
+                rows.append((key, "drop", ""))
+                del labels[key]
+            else:
+                rows.append((key, "keep", "") if label == labels[key] else (key, "relabel", label))
+                labels[key] = label
+        return pd.DataFrame(rows, columns=["path", "decision", "label"])
+
+
+def keys_of(table):
+    return pd.Index(table.split + "/" + table.path)
+
+
+def cleaned(store, **options):
+    """The labels in the table that `clean` writes, and its changes."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = api.clean(store, f"{folder}/clean.parquet", **options)
+        table = pd.read_parquet(result.output)
+    return table.label.set_axis(keys_of(table)), result.changes
+
+
+def typica_order(case, labels):
+    """The open findings, less the copies to keep, and then the other images by their suspicion."""
+    found = api.findings(case.store).query("kind in @QUEUES and not (kind == 'duplicate' and keep)")
+    rest = api.open_table(case.store, "all").sort_values("suspicion", ascending=False)
+    return [keys_of(found).append(keys_of(rest)).unique()]
+
+
+def cleanlab_orders(case, labels):
+    labels = labels[case.truth.reviewed[labels.index]]
+    features, numbers = case.features.loc[labels.index].to_numpy(), pd.factorize(labels)[0]
+    return [labels.index[np.argsort(-scores)] for scores in cleanlab_rankings(features, numbers)]
+
+
+def review_in_rounds(case, orders):
+    """Yield the labels and the decisions of each round."""
+    labels, unseen = case.given.copy(), case.truth.index[case.truth.reviewed]
+    for count in np.diff([0, *(round(share * len(unseen)) for share in BUDGETS)]):
+        queues = [order[order.isin(unseen)][:count] for order in orders(case, labels)]
+        trials = [(mended := labels.copy(), case.review(mended, keys), keys) for keys in queues]
+        labels, decisions, keys = min(trials, key=lambda trial: case.errors(trial[0]))
+        unseen = unseen.difference(keys)
+        yield labels, decisions
+
+
+def measure(case):
+    """The errors and the accuracy after each step, and what `--auto` does to good images."""
+    automatic, changes = cleaned(case.store, auto=True)
+    steps = {("Before", ""): case.given, ("--auto", "typica"): automatic}
+    ours, theirs = (review_in_rounds(case, orders) for orders in (typica_order, cleanlab_orders))
+    for share, (expected, decisions), (labels, _) in zip(BUDGETS, ours, theirs, strict=True):
+        api.decide(case.store, decisions)
+        api.update(case.store)
+        steps[f"Review of {share:.0%}", "typica"] = written = cleaned(case.store)[0]
+        steps[f"Review of {share:.0%}", "cleanlab"] = labels
+        assert written.to_dict() == expected.to_dict()
+    steps[f"Review of {BUDGETS[-1]:.0%}, then --auto", "typica"] = cleaned(case.store, auto=True)[0]
+    right = case.truth.label[case.truth.label != ""]
+    steps["No errors", ""] = right[~(case.truth.origin.duplicated() & case.truth.origin.notna())]
+    figures = {step: (case.errors(labels), case.accuracy(labels)) for step, labels in steps.items()}
+    good = set(case.truth.index[case.truth.good])
+    return figures, harm([c for c in changes if f"{c.split}/{c.path}" in good], len(good))
+
+
+def harm(changes, good):
+    return Counter(good=good) + Counter("copy" if c.copy_of else c.change for c in changes)
+
+
+def fresh_store(source, base, **options):
+    """Run into the store `base`, which keeps the features, and give a copy for the decisions."""
+    api.run(source, base, allow_removals=True, **options)
+    shutil.rmtree(copy := base.with_name("reviewed"), ignore_errors=True)
+    return shutil.copytree(base, copy)
+
+
+def planted_caltech(options):
+    sound = load("caltech40", options)
+    classes, strangers = (
+        sorted({item.label for item in sound}),
+        strangers_to("caltech40", options.data),
+    )
+    labels = {item.origin: item.label for item in sound}
+    for seed in SEEDS:
+        items = spoil_images(sound, strangers, classes[1::2], np.random.default_rng(seed))
+        copied = {item.origin for item in items if item.planted in ("duplicate", "leak")}
+        rows = {
+            item.key: {
+                "label": labels[item.origin] if mendable else "",
+                "origin": item.origin if item.origin in copied else None,
+                "good": not item.planted and item.origin not in copied,
+                "test": not item.planted and item.split == "val",
+            }
+            for item in sorted(items, key=lambda item: item.split != "val")
+            for mendable in [item.planted.startswith(("wrong", "dup", "leak")) or not item.planted]
+        }
+        source = write(items, options.work / "planted")
+        truth = pd.DataFrame.from_dict(rows, orient="index").assign(reviewed=True)
+        yield Case(fresh_store(source, options.work / "caltech40"), truth)
+
+
+def cifar10n(options, key):
+    train, test = (np.load(options.data / "cifar10" / f"{name}.npz") for name in ("train", "test"))
+    given = pd.concat(
+        pd.DataFrame(
+            {"split": split, "path": arrays.get("names", range(len(label))), "label": label}
+        )
+        for split, arrays, label in [("train", train, train[key]), ("test", test, test["labels"])]
+    ).astype("str")
+    given.to_csv(table := options.work / f"cifar10-{key}.csv", index=False)
+    truth = given.assign(label=[*train["labels_clean"], *test["labels"]], origin=None).astype(
+        {"label": "str"}
+    )
+    truth = truth.assign(good=truth.label == given.label, test=truth.split == "test")
+    truth = truth.assign(reviewed=~truth.test).set_axis(keys_of(given))
+    yield Case(fresh_store(options.data / "cifar10", options.work / "cifar10", labels=table), truth)
+
+
+def print_harm(harms):
+    rows = [
+        [title, f"{n['good']:,}", n["relabel"], n["drop"], n["copy"]]
+        + [
+            f"{count / n['good']:.2%}"
+            for count in (n["relabel"] + n["drop"], n.total() - n["good"])
+        ]
+        for title, n in harms.items()
+    ]
+    header = ["Collection", "Good images", "Relabelled", "Dropped", "Dropped as copies"]
+    print_table([*header, "Share", "Share with the copies"], rows)
+
+
+def loop(options):
+    collections = {
+        "caltech40, planted": planted_caltech(options),
+        "CIFAR-10N, three annotators": cifar10n(options, "labels"),
+        "CIFAR-10N, one annotator": cifar10n(options, "labels_one_annotator"),
+    }
+    harms = {}
+    for title, cases in collections.items():
+        figures, each = zip(*map(measure, cases), strict=True)
+        harms[title] = sum(each, Counter())
+        means = {step: np.mean([one[step] for one in figures], axis=0) for step in figures[0]}
+        rows = [
+            [*step, f"{errors:,.0f}", f"{right:.2f}%"] for step, (errors, right) in means.items()
+        ]
+        print_table([title, "Order", "Errors left", "Probe's accuracy"], rows)
+    print_harm(harms)
+
+
+def untouched(options):
+    harms = {}
+    for name in ("caltech40", "cifar100", "imagewoof", "imagenet20"):
+        split = (
+            "train" if name == "cifar100" else None
+        )  # The confidence was chosen on its test set.
+        store = options.work / f"{name}-untouched"
+        images = api.run(options.data / name, store, split=split).images
+        harms[name] = harm(api.clean(store, auto=True, dry_run=True).changes, images)
+    print_harm(harms)
+
+
+def confidence(options):
+    """Take the test images of CIFAR as a training set, with a tenth or none of their labels wrong."""
+    rows, table = [], options.work / "noisy.csv"
+    groups = pd.read_csv(options.data / "hierarchies" / "cifar100.csv", index_col="class").group
+    for name, noisy in [
+        (name, noisy) for name in ("cifar100", "cifar10") for noisy in (False, True)
+    ]:
+        arrays = np.load(source := options.data / name / "test.npz")
+        names, truth = np.unique(arrays["labels"], return_inverse=True)
+        siblings = groups[names].to_numpy() if name == "cifar100" else np.zeros(len(names))
+        labels = plant_errors(truth, siblings) if noisy else truth
+        paths = pd.Index(arrays.get("names", range(len(truth)))).astype("str")
+        pd.DataFrame({"path": paths, "label": names[labels]}).to_csv(table, index=False)
+        api.run(source, store := options.work / f"{name}-tuning", labels=table, allow_removals=True)
+        right, cells = dict(zip(paths, names[truth].astype(str), strict=True)), []
+        for least in (levels := (0.9, 0.95, 0.97, 0.99)):
+            changes = api.clean(store, auto=True, confidence=least, dry_run=True).changes
+            changes = [change for change in changes if change.change == "relabel"]
+            mended = sum(change.new_label == right[change.path] for change in changes)
+            spoilt = sum(change.label == right[change.path] for change in changes)
+            cells.append(f"{mended} mended, {spoilt / (labels == truth).sum():.2%} spoilt")
+        rows.append([name, (labels != truth).sum(), *cells])
+    print_table(["Test images", "Wrong labels", *map(str, levels)], rows)
+
+
+def main():
+    measurements = {function.__name__: function for function in (loop, untouched, confidence)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(measurements)}")
+    parser.add_argument("--work", type=Path, default=Path("build/benchmarks/cleaning"))
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    with local_services():
+        for name in options.names or measurements:
+            measurements[name](options)
+
+
+if __name__ == "__main__":
+    main()
