@@ -5,12 +5,16 @@ scores, its nearest training images, and the features that set it apart from a p
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
 from ..errors import Failure, TypicaError
+from ..methods.keys import key_of_content
+from ..methods.labelling.placement import ACCURACY, STATUSES, Batch, statuses
 from ..methods.neighbours import Neighbours, search
 from ..methods.typicality.prototypes import Prototypes
 from ..methods.typicality.signature import normalise_halves
@@ -20,14 +24,20 @@ from ..storage.store.extractors import Hardware, extractor_of
 from ..storage.store.models import read_index, read_model
 from ..storage.store.records import read_bytes
 from ..storage.store.root import Store
+from ..storage.store.schema import TEXT
 from ..storage.urls import resolve
 from ..vision.extractor import Extracted
+from .labelling import batch_rows, is_placed, label_split, place_images
 
 #: A location, a file's bytes, or pixels.
 Image = str | os.PathLike[str] | bytes | np.ndarray
 
 #: One query can afford to search far more cells than each image of a run does.
 PROBES = 32
+
+_USUAL_SUFFIXES = (".jpg", ".jpeg", ".png")
+#: Gives the confidence and the status of the images that a run placed in a split.
+_Placed = Callable[[str], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -55,16 +65,21 @@ class Located:
         Its place, if it was named by its path in the store.
     thumbnail : bytes
         A JPEG of an image that is not stored.
+    key : int
+        The key of such an image's content.
     """
 
     name: str
     features: np.ndarray
     stored: Stored | None = None
     thumbnail: bytes = b""
+    key: int = 0
 
 
 def locate(store: Store, commit: Commit, image: Image) -> Located:
     """Find the features of one image, as `locate_all` does for several."""
+    if not isinstance(image, bytes | np.ndarray) and _is_folder(image):
+        raise TypicaError(f"{os.fspath(image)} is a folder or an archive: name one image.")
     (located,), _ = locate_all(store, commit, [image])
     return located
 
@@ -79,7 +94,8 @@ def locate_all(
     store : Store
     commit : Commit
     images : Image or sequence of Image
-        Each is a file, the path of a stored image, a file's bytes, or pixels.
+        Each is a file, a folder or an archive of files, the path of a stored image, a file's bytes,
+        or pixels.
 
     Returns
     -------
@@ -95,37 +111,72 @@ def locate_all(
     """
     if isinstance(images, str | os.PathLike | bytes | np.ndarray):
         images = [images]
-    rows = [_find_stored(commit, image) for image in images]
-    new = _extract(store, [image for image, row in zip(images, rows, strict=True) if not row])
+    folders = [_is_folder(image) for image in images]
+    rows = [None if f else _find_stored(commit, i) for i, f in zip(images, folders, strict=True)]
+    # For each image in turn, its name and its place, its failure, or the key of its content.
+    entries: list[tuple[str, Stored | Failure | int]] = []
+
+    def contents() -> Iterator[bytes | np.ndarray]:
+        for number, (image, row) in enumerate(zip(images, rows, strict=True)):
+            for name, content in _contents(image, number, row, folders[number]):
+                if isinstance(content, Stored | Failure):
+                    entries.append((name, content))
+                else:
+                    entries.append((name, key_of_content(content)))
+                    yield content
+
+    new = _extract(store, contents())
     problems, usable = iter(new.problems), zip(new.features, new.thumbnails, strict=True)
     found, failures = [], []
-    for place, (image, row) in enumerate(zip(images, rows, strict=True)):
-        name = f"image {place}" if isinstance(image, bytes | np.ndarray) else os.fspath(image)
-        if row:
-            found.append(Located(name, row.read("features"), row))
+    for name, entry in entries:
+        if isinstance(entry, Stored):
+            found.append(Located(name, entry.read("features"), entry))
+        elif isinstance(entry, Failure):
+            failures.append(entry)
         elif problem := next(problems):
             failures.append(Failure(name, problem))
         else:
             features, thumbnail = next(usable)
-            found.append(Located(name, features[None], thumbnail=thumbnail))
+            found.append(Located(name, features[None], thumbnail=thumbnail, key=entry))
     if failures and not found:
         first = failures[0]
         raise TypicaError(f"{first.path} cannot be used ({first.reason}): give a whole image file.")
     return found, failures
 
 
-def _extract(store: Store, images: Sequence[Image]) -> Extracted:
-    if not images:
+def _is_folder(image: Image) -> bool:
+    if isinstance(image, bytes | np.ndarray):
+        return False
+    fs, path = resolve(name := os.fspath(image))
+    if not fs.exists(path) or name.lower().endswith(_USUAL_SUFFIXES):
+        return fs.isdir(path)
+    from ..storage.sources.listing import holds_images  # pandas is slow to import
+
+    return holds_images(name)
+
+
+def _contents(
+    image: Image, number: int, row: Stored | None, is_folder: bool
+) -> Iterable[tuple[str, bytes | np.ndarray | Stored | Failure]]:
+    """The name and the content of each image that `image` stands for."""
+    if isinstance(image, bytes | np.ndarray):
+        return [(f"image {number}", image)]
+    if not is_folder:
+        return [(name := os.fspath(image), row or read_bytes(name))]
+    from ..storage.sources.listing import read_folder
+
+    return read_folder(os.fspath(image))
+
+
+def _extract(store: Store, contents: Iterator[bytes | np.ndarray]) -> Extracted:
+    if (first := next(contents, None)) is None:
         return Extracted.nothing(store.identity.width)
     if not store.identity.family.reads_images:
         raise TypicaError(
             f"{store.url} was made from precomputed features, so it has no model for new images: "
             "add their features with `typica run FILE.npz --split NAME`."
         )
-    return extractor_of(store, Hardware(single=True))(
-        image if isinstance(image, bytes | np.ndarray) else read_bytes(os.fspath(image))
-        for image in images
-    )
+    return extractor_of(store, Hardware(single=True))(chain([first], contents))
 
 
 def _find_stored(commit: Commit, image: Image) -> Stored | None:
@@ -143,10 +194,6 @@ def _find_stored(commit: Commit, image: Image) -> Stored | None:
         found = np.flatnonzero(split.read("path", rows) == wanted)
         if len(found):
             return Stored(split, rows.start + int(found[0]))
-    if fs.isdir(path):
-        raise TypicaError(
-            f"{name} is a folder: name image files, or describe it with `typica run`."
-        )
     raise TypicaError(
         f"{name} is neither a file nor a path in {commit.store}: "
         "give an image file, or a path as `typica export` lists it."
@@ -196,6 +243,11 @@ class Score:
         whose last run was made by typica 0.1.
     outlier : bool
         Whether it is off topic. A new image's pixels are not judged, so a blank one may be too.
+    confidence : float
+        The chance that `predicted` is right. It is NaN where `off_topic` is.
+    status : str
+        "labelled", "unsure" or "new", as `label` gives it at its default accuracy. It is empty if
+        the store has no classes, or no confidence.
     """
 
     path: str
@@ -210,10 +262,14 @@ class Score:
     signature: np.ndarray = field(repr=False, compare=False)
     off_topic: float = float("nan")
     outlier: bool = False
+    confidence: float = float("nan")
+    status: str = ""
 
 
 def scores_of(commit: Commit, images: Sequence[Located]) -> list[Score]:
     """Score images. A stored image has the scores that the run gave it.
+
+    The others are placed together, as the images of one split would be.
 
     Parameters
     ----------
@@ -226,20 +282,50 @@ def scores_of(commit: Commit, images: Sequence[Located]) -> list[Score]:
         In the order given.
     """
     new = [image for image in images if not image.stored]
-    fresh = iter(_new_scores(commit, new) if new else ())
-    return [_stored_score(image.stored) if image.stored else next(fresh) for image in images]
+    placed = cache(partial(_stored_statuses, commit))
+    fresh = iter(_new_scores(commit, new, placed) if new else ())
+    return [_stored_score(i.stored, placed) if i.stored else next(fresh) for i in images]
 
 
-def _new_scores(commit: Commit, images: Sequence[Located]) -> list[Score]:
+def _stored_statuses(commit: Commit, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The confidence and the status of each of the `batch_rows` of a split."""
+    found = label_split(commit, name)
+    return found.confidence, np.array(STATUSES)[found.status]
+
+
+def _new_scores(commit: Commit, images: Sequence[Located], placed: _Placed) -> list[Score]:
     features = np.concatenate([image.features for image in images])
     columns = read_model(commit).look_up(features, np.full(len(images), -1), *read_index(commit))
-    paths = np.array([image.name for image in images])
-    return _scores(columns | {"path": paths, "label": np.full(len(images), "")})
+    paths, blank = np.array([image.name for image in images]), np.full(len(images), "", TEXT)
+    columns |= {"path": paths, "label": blank, "status": blank}
+    if not is_placed(commit):
+        return _scores(columns)
+    keys = np.array([image.key for image in images], np.uint64)
+    batch = Batch(keys, keys, columns["predicted_index"], columns["confidence"])
+    columns |= place_images(commit, features, batch)
+    status = statuses(columns["confidence"], columns["novelty"], ACCURACY)
+    columns["status"] = np.array(STATUSES)[status]
+    # The rest of a file's split has told the run more about it than these files can.
+    for split in commit.splits.values():
+        held = split.keys(batch_rows(split))
+        if len(at := np.flatnonzero(np.isin(keys, held))):
+            order = np.argsort(held)
+            rows = order[held.searchsorted(keys[at], sorter=order)]
+            columns["confidence"][at], columns["status"][at] = (c[rows] for c in placed(split.name))
+    return _scores(columns)
 
 
-def _stored_score(row: Stored) -> Score:
+def _stored_score(row: Stored, placed: _Placed) -> Score:
     """What the run gave a stored image."""
-    return _scores({column.name: row.read(column.name) for column in fields(Score)})[0]
+    columns = {each.name: row.read(each.name) for each in fields(Score) if each.name != "status"}
+    place = row.row - batch_rows(row.split).start
+    if np.isnan(columns["confidence"][0]) or not columns["predicted"][0]:
+        status = ""
+    elif place >= 0:
+        status = placed(row.split.name)[1][place]
+    else:  # A labelled training image is in no batch.
+        status = STATUSES[statuses(columns["confidence"], np.zeros(1), ACCURACY)[0]]
+    return _scores(columns | {"status": np.array([status])})[0]
 
 
 def _scores(columns: dict[str, np.ndarray]) -> list[Score]:

@@ -25,6 +25,7 @@ from ..storage.files import replacing, require_not_input, require_suffix
 from ..storage.store.commits import TRAIN
 from ..storage.store.models import class_names, read_prototypes
 from ..storage.store.root import Store
+from ..wordnet import readable
 
 #: How many typical images, and how many nearest ones, an explanation shows.
 _SHOWN = 6
@@ -49,7 +50,8 @@ class Scores:
 def score(store: Location, images: Image | Sequence[Image]) -> Scores:
     """Describe images against the stored prototypes, as `run` would in an unlabelled split.
 
-    A stored image gets its stored scores.
+    A stored image gets its stored scores. The others are one batch, in which images of a new class
+    give each other away, so their `confidence` and `status` are surest when they come together.
 
     Parameters
     ----------
@@ -57,7 +59,8 @@ def score(store: Location, images: Image | Sequence[Image]) -> Scores:
         The path or URL of a store that a run has finished.
     images : image or sequence of images
         A path or URL, a file's bytes, an array of pixels, or the path of a stored image as
-        `export` lists it, such as "cat/1.jpg" or "val/cat/1.jpg".
+        `export` lists it, such as "cat/1.jpg" or "val/cat/1.jpg". A folder or an archive stands for
+        all the images in it.
 
     Returns
     -------
@@ -171,11 +174,13 @@ class Explanation:
     def lines(self) -> list[str]:
         """The explanation as the command prints it."""
         score = self.score
-        doubt = f" Its label is in doubt: {score.suggested_label} is likelier." * score.review
+        doubt = (
+            f" Its label is in doubt: {readable(score.suggested_label)} is likelier." * score.review
+        )
         doubt += " It seems to belong to no class of the collection." * score.outlier
         return [
             f"{score.path} has typicality {score.typicality:.2f} "
-            f"in {self.against or 'the collection'}.{doubt}",
+            f"in {readable(self.against) or 'the collection'}.{doubt}",
             f"Semantic value {score.semantic_value:.4g}; distance {score.distance:.4g}, "
             f"where the median is {self.usual_distance:.4g}.",
             "",
@@ -188,7 +193,7 @@ class Explanation:
             "Most typical:",
             *(f"  {path}" for path in self.most_typical),
             "Nearest:",
-            *(f"  {match.similarity:.3f}  {match.path}  {match.label}" for match in self.nearest),
+            *(f"  {m.similarity:.3f}  {m.path}  {readable(m.label)}" for m in self.nearest),
         ]
 
 
@@ -247,7 +252,7 @@ def explain(store: Location, image: Image, *, picture: Location | None = None) -
         if stored := located.stored:
             (own,) = opened.thumbnails(stored.split, np.array([stored.row]))
         nearest = opened.thumbnails(train, np.array([m.row for m in explanation.nearest]))
-        captions = [f"{m.label}\n{m.similarity:.2f}".strip() for m in explanation.nearest]
+        captions = [f"{readable(m.label)}\n{m.similarity:.2f}".strip() for m in explanation.nearest]
         with replacing(os.fspath(picture)) as file:
             draw_explanation(
                 file,

@@ -24,6 +24,11 @@ def digest_keys(digests: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(digests[:, :8]).view("<u8")[:, 0]
 
 
+def key_of_content(content: bytes | np.ndarray) -> int:
+    """Return the key that a run gives to a file's bytes or to pixels."""
+    return int.from_bytes(digest_of(content)[:8], "little")
+
+
 def feature_keys(features: np.ndarray) -> np.ndarray:
     """Return the keys that a run gives to the float32 rows of a .npz file of features."""
     digests = np.frombuffer(b"".join(map(digest_of, features)), np.uint8)

@@ -3,6 +3,12 @@
 import numpy as np
 
 
+def probability(log_odds: np.ndarray) -> np.ndarray:
+    """Map log odds to float32 probabilities, which are never quite 0."""
+    # This is scipy's `expit`, whose import would add 0.2 s to every query.
+    return np.exp(-np.logaddexp(0, -np.maximum(log_odds, -80))).astype(np.float32)
+
+
 def odds_score(log_odds: np.ndarray) -> np.ndarray:
     """Map log odds to scores between 0 and 1, with even odds at 0.5.
 
@@ -19,6 +25,5 @@ def odds_score(log_odds: np.ndarray) -> np.ndarray:
     float32 array of shape (n,)
         It is never quite 0, which callers keep for "not scored".
     """
-    # The first is scipy's `expit`, whose import would add 0.2 s to every query.
-    below = np.exp(-np.logaddexp(0, -np.maximum(log_odds, -80)))
-    return np.where(log_odds > 0, 1 - 1 / (2 + np.abs(log_odds)), below).astype(np.float32)
+    above = 1 - 1 / (2 + np.abs(log_odds))
+    return np.where(log_odds > 0, above, probability(log_odds)).astype(np.float32)

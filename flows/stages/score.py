@@ -10,6 +10,8 @@ from functools import partial
 
 import numpy as np
 
+from ...analysis.labelling import batch_rows
+from ...methods.labelling.placement import Batch, place
 from ...methods.neighbours import build_index, cell_count, fit_centroids
 from ...methods.typicality.evidence import Classifiers
 from ...methods.typicality.groups import Groups
@@ -19,8 +21,10 @@ from ...methods.typicality.prototypes import build_prototypes
 from ...methods.typicality.scores import Reference
 from ...phrases import listed
 from ...storage.store import models
-from ...storage.store.commits import PART_BYTES, TRAIN, Commit, Part, parts
+from ...storage.store.commits import PART_BYTES, TRAIN, Commit, Part, Split, parts
 from ...storage.store.root import Store
+from ...storage.store.schema import TEXT
+from ...tasks import labelling
 from ...tasks import scoring as tasks
 from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
@@ -143,6 +147,35 @@ def _build_prototypes(commit: Commit, train: TrainingSet, head: Head) -> np.ndar
 @stage("Scores")
 def _score_images(commit: Commit) -> None:
     list(fan_out("Scores", tasks.score_images, _all_parts(commit, PART_ROWS), commit))
+    for split in commit.splits.values():
+        _place_images(commit, split)
+
+
+def _place_images(commit: Commit, split: Split) -> None:
+    """Find a split's new images. Until now, its confidence supposed that it has none."""
+    columns = {
+        "novelty": np.zeros(split.rows, np.float32),
+        "proposed_class": np.full(split.rows, "", TEXT),
+    }
+    span = batch_rows(split)
+
+    def weigh(sections: list[np.ndarray]) -> Iterator[np.ndarray]:
+        sections = [span.start + rows for rows in sections]
+        return fan_out("New images", labelling.weigh_section, sections, split, commit)
+
+    def cluster(rows: np.ndarray) -> np.ndarray:
+        (found,) = fan_out(
+            "New classes", labelling.cluster_rows, [span.start + rows], split, commit
+        )
+        return found
+
+    if commit.classes and span.start < span.stop:
+        columns["confidence"] = split.read("confidence")
+        assessed = (split.read(c, span) for c in ("group_key", "predicted_index", "confidence"))
+        batch = Batch(split.keys(span), *assessed)
+        for name, values in place(batch, split.width, weigh, cluster).items():
+            columns[name][span] = values
+    Part(split, slice(0, split.rows)).write(**columns)
 
 
 def _all_parts(commit: Commit, rows: int) -> list[Part]:

@@ -182,6 +182,8 @@ def assessment_columns(assessment: Assessment, names: np.ndarray) -> Columns:
         "fit": assessment.raw_typicality,
         "off_topic": assessment.off_topic,
         "outlier": assessment.outlier,
+        "confidence": assessment.confidence,
+        "runner_up_index": assessment.runner_up,
     }
 
 

@@ -1,4 +1,4 @@
-"""Suspicion, typicality and the off-topic score, from the evidence about each image.
+"""Suspicion, typicality, confidence and the off-topic score, from the evidence about each image.
 
 The kinds of evidence are weighed into one score for each class. The collection itself decides the
 weights, so that strong and weak features are both served. Suspicion compares the label's score
@@ -15,6 +15,7 @@ from ..audit.outliers import Members, closeness, off_topic_score
 from ..odds import odds_score
 from ..scaling import SHORT, Scaling
 from ..vectors import batches
+from .confidence import ConfidenceCurve, fit_confidence
 from .evidence import Classifiers, Evidence, Images, gather_evidence
 
 REVIEW_ODDS = 5  # the least odds of a rival against the label that call for a review
@@ -71,6 +72,8 @@ class Scorer:
         How the signals make up raw typicality.
     members : Members or None
         The usual closeness. A model that was stored without it gives no off-topic scores.
+    calibration : ConfidenceCurve or None
+        How often predictions are right. A model that was stored without it gives no confidence.
     """
 
     classifiers: Classifiers
@@ -78,6 +81,7 @@ class Scorer:
     typicality_weights: np.ndarray
     blend: Blend
     members: Members | None
+    calibration: ConfidenceCurve | None
 
 
 class Assessment(NamedTuple):
@@ -93,6 +97,10 @@ class Assessment(NamedTuple):
         Typicality before it is made a percentile.
     off_topic, outlier
         The score, and whether it is a finding. An outlier is never marked for `review`.
+    confidence
+        The chance that `predicted` is right, if the image is of any known class.
+    runner_up
+        The best of the other classes, or -1 if there is none.
     """
 
     predicted: np.ndarray
@@ -102,6 +110,8 @@ class Assessment(NamedTuple):
     raw_typicality: np.ndarray
     off_topic: np.ndarray
     outlier: np.ndarray
+    confidence: np.ndarray
+    runner_up: np.ndarray
 
     def excusing(self, defective: np.ndarray) -> "Assessment":
         """Clear both marks of some rows, (n,), whose bad pixels are all that needs reporting."""
@@ -127,20 +137,25 @@ def fit_scorer(classifiers: Classifiers, sample: Images) -> Scorer:
     Scorer
     """
     sample, evidence = _gather(classifiers, sample)
-    weights, typicality_weights = (
+    (weights, noise), (typicality_weights, _) = (
         _weigh_evidence(kinds, evidence.checkable, sample.labels)
         for kinds in (evidence.kinds, evidence.typicality_kinds)
     )
     signals = _signals(typicality_weights, evidence, sample.labels, sample, classifiers.scaling)
     trusted = classifiers.groups.trusted[sample.leaders] > 0
     members = Members.of(_closeness(classifiers, sample, evidence, sample.labels)[trusted])
-    return Scorer(classifiers, weights, typicality_weights, _fit_blend(signals), members)
+    _, margins = _against_rivals(_combine(weights, evidence.kinds), evidence.predicted)
+    agrees, held_out = evidence.predicted == sample.labels, evidence.checkable
+    classes = evidence.logits.shape[1]
+    calibration = fit_confidence(margins[held_out], agrees[held_out], classes, noise)
+    blend = _fit_blend(signals)
+    return Scorer(classifiers, weights, typicality_weights, blend, members, calibration)
 
 
 def fit_screening(classifiers: Classifiers, sample: Images) -> np.ndarray:
     """Return only the weights of the evidence, (kind,), which is all that `screen` needs."""
     _, evidence = _gather(classifiers, sample)
-    return _weigh_evidence(evidence.kinds, evidence.checkable, sample.labels)
+    return _weigh_evidence(evidence.kinds, evidence.checkable, sample.labels)[0]
 
 
 def screen(classifiers: Classifiers, weights: np.ndarray, images: Images) -> np.ndarray:
@@ -229,6 +244,7 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
         off_topic = off_topic_score(near, scorer.members, sizes, support)
     outlier = off_topic > 0.5
     signals = _signals(scorer.typicality_weights, evidence, own, images, classifiers.scaling)
+    confidence, runner_up = _confidence(scorer.calibration, scores, evidence.predicted)
     return Assessment(
         predicted=evidence.predicted,
         suggested=np.where(checkable & (lead < 0), scores.argmax(axis=1), own),
@@ -237,7 +253,21 @@ def _assess(scorer: Scorer, images: Images) -> Assessment:
         raw_typicality=_blend(signals, scorer.blend),
         off_topic=off_topic,
         outlier=outlier,
+        confidence=confidence,
+        runner_up=runner_up,
     )
+
+
+def _confidence(
+    calibration: ConfidenceCurve | None, scores: np.ndarray, predicted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chance that each prediction is right, and its best rival."""
+    count, classes = scores.shape
+    if not calibration or classes == 1:
+        return np.full(count, 1 if calibration else np.nan, np.float32), np.full(count, -1)
+    lead, rivals = _against_best(scores, predicted)
+    runner_up = rivals.argmax(axis=1)
+    return calibration(_against_all(lead, rivals)), runner_up
 
 
 def _closeness(
@@ -260,24 +290,29 @@ def _against_rivals(scores: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np
     if scores.shape[1] == 1:
         return np.zeros_like(scores[:, 0]), np.zeros_like(scores[:, 0])
     lead, rivals = _against_best(scores, own)
+    return lead, _against_all(lead, rivals)
+
+
+def _against_all(lead: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """The log odds against all rivals together, from `_against_best`. It overwrites `rivals`."""
     rivals -= rivals.max(axis=1, keepdims=True)
-    return lead, lead - np.log(np.exp(rivals, out=rivals).sum(axis=1))
+    return lead - np.log(np.exp(rivals, out=rivals).sum(axis=1))
 
 
 def _weigh_evidence(
     evidence: list[np.ndarray], checkable: np.ndarray, labels: np.ndarray
-) -> np.ndarray:
-    """The weight of each kind of evidence."""
+) -> tuple[np.ndarray, float]:
+    """The weight of each kind of evidence, and the share of the labels that seem random."""
     kinds = np.stack(evidence, dtype=np.float64)
     kinds -= kinds.mean(axis=2, keepdims=True)
     spreads = np.array([_spread(kind) for kind in kinds])
     standard = kinds[:, checkable] / spreads[:, None, None]
-    weights = _fit_noisy_softmax(standard, labels[checkable]) / spreads
-    return weights.astype(np.float32)
+    weights, noise = _fit_noisy_softmax(standard, labels[checkable])
+    return (weights / spreads).astype(np.float32), noise
 
 
-def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Weights for `evidence` (kind, n, class), supposing that some share of the labels is random.
+def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights for `evidence` (kind, n, class), and the share of the labels that are random.
 
     Without that share, plainly wrong labels would flatten the softmax. A weak prior keeps the
     weights finite where the classes are separable or the rows are few.
@@ -300,7 +335,8 @@ def _fit_noisy_softmax(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return away @ away / 2 - np.log(likelihood).sum(), away - slope
 
     bounds = [(0, None)] * kinds + [(-10, 2)]
-    return minimize(loss_and_gradient, prior, jac=True, bounds=bounds, tol=1e-12).x[:-1]
+    best = minimize(loss_and_gradient, prior, jac=True, bounds=bounds, tol=1e-12).x
+    return best[:-1], float(expit(best[-1]))
 
 
 def _signals(

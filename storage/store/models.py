@@ -15,6 +15,7 @@ from ...errors import TypicaError
 from ...methods.audit.outliers import Members
 from ...methods.neighbours import Index, Neighbours, ReadVectors
 from ...methods.scaling import Scaling
+from ...methods.typicality.confidence import ConfidenceCurve
 from ...methods.typicality.evidence import Classifiers
 from ...methods.typicality.groups import Groups
 from ...methods.typicality.head import Head
@@ -203,6 +204,8 @@ def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
     model.put("fit_weights", scorer.blend, ["statistic", "sign"])
     if scorer.members:
         model.put("closeness", scorer.members, ["median_and_spread"])
+    if scorer.calibration:
+        model.put("calibration", scorer.calibration, ["offset_and_slope"])
 
 
 def read_scorer(commit: Commit) -> Scorer:
@@ -213,9 +216,10 @@ def read_scorer(commit: Commit) -> Scorer:
     typicality_weights = model.read("typicality_weights") if separate else weights
     members = Members(*model.read("closeness").tolist()) if model.has("closeness") else None
     blend = Blend(*model.read("fit_weights"))
-    return Scorer(
-        read_classifiers(commit, len(weights)), weights, typicality_weights, blend, members
-    )
+    line = model.read("calibration").tolist() if model.has("calibration") else None
+    calibration = ConfidenceCurve(*line) if line else None
+    classifiers = read_classifiers(commit, len(weights))
+    return Scorer(classifiers, weights, typicality_weights, blend, members, calibration)
 
 
 def write_reference(model: Group, reference: Reference) -> None:

@@ -246,6 +246,14 @@ _TABLE = (
     Column("fit", np.float32, "The score of which `typicality` is the percentile.", since=1),
     Column("split", TEXT, "The name of the image's split.", since=2, exported=True, gathered=True),
     Column(
+        "confidence",
+        np.float32,
+        "The chance, from 0 to 1, that the predicted class is right. "
+        "Outside `train`, it allows for the chance that the image is of a new class.",
+        since=FORMAT + 1,
+        exported=True,
+    ),
+    Column(
         "off_topic",
         np.float32,
         "A score from 0 to 1 that is higher when the image is more likely to belong to no class. "
@@ -302,6 +310,24 @@ _TABLE = (
     ),
     Column("keep", bool, "Whether the image stays when its copies are removed.", since=2),
     Column("outlier", bool, "Whether `off_topic` is high enough to be a finding.", since=2),
+    Column(
+        "runner_up_index",
+        np.int32,
+        "The likeliest class after the predicted one, by its number, or -1 if there is none.",
+        since=FORMAT + 1,
+    ),
+    Column(
+        "novelty",
+        np.float32,
+        "The chance that the image is of a class that `train` lacks. In `train` it is 0.",
+        since=FORMAT + 1,
+    ),
+    Column(
+        "proposed_class",
+        TEXT,
+        "The name of the group of new images that the image is in. It is empty if there is none.",
+        since=FORMAT + 1,
+    ),
 )
 
 #: Every column of a split, by name.

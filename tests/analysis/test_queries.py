@@ -25,9 +25,9 @@ def test_score_agrees_with_a_run_over_an_unlabelled_split(finished, tmp_path):
     store = shutil.copytree(finished / "out", tmp_path / "out")
     api.run(new, store, split="new")
     table = api.open_table(store, "new")
-    result = api.score(store, [new / path for path in table.path])
+    result = api.score(finished / "out", [new / path for path in table.path])
     assert [found.predicted for found in result.scores] == table.predicted.tolist()
-    for column in "semantic_value", "distance", "typicality", "suspicion":
+    for column in "semantic_value", "distance", "typicality", "suspicion", "confidence":
         found = [getattr(one, column) for one in result.scores]
         np.testing.assert_allclose(found, table[column], rtol=1e-4, atol=1e-4)
 
@@ -53,8 +53,18 @@ def test_a_bad_file_is_listed_and_shifts_no_result(finished, tmp_path):
 def test_what_is_no_image_is_named(finished, query):
     with pytest.raises(TypicaError, match=r"cross/lost\.png is neither a file nor a path"):
         query(finished / "out", "cross/lost.png")
+
+
+def test_score_takes_a_folder_and_similar_does_not(finished, tmp_path):
+    folder = shutil.copytree(finished / "photos/val", tmp_path / "val")
+    (folder / "bad.png").write_text("no image")
+    result = api.score(finished / "out", folder)
+    assert [failure.path for failure in result.failures] == [f"{folder}/bad.png"]
+    table = api.label(finished / "out", split="val").table.set_index("path")
+    found = {s.path.removeprefix(f"{folder}/"): (s.status, s.confidence) for s in result.scores}
+    assert found == {row.Index: (row.status, row.confidence) for row in table.itertuples()}
     with pytest.raises(TypicaError, match="is a folder"):
-        query(finished / "out", finished / "photos")
+        api.similar(finished / "out", folder)
 
 
 @pytest.mark.parametrize("by", ["features", "signature"])

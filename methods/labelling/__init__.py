@@ -1,0 +1,1 @@
+"""Placing a batch of new images, and choosing the images that best cover a split."""

@@ -1,0 +1,120 @@
+"""Placing a batch: each image's confidence, novelty, proposed class and status.
+
+`place` holds only a few numbers for each image. The steps that need features are handed to it, so
+that the flow can run them on its workers, and a query in its own process.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from .novelty import novelty
+from .proposals import CANDIDATE, supported
+
+STATUSES = ("labelled", "unsure", "new")
+LABELLED, UNSURE, NEW = range(len(STATUSES))
+ACCURACY = 0.97
+
+#: The most images, and the most values of their features, that are compared with each other.
+SECTION_ROWS, SECTION_VALUES = 16_384, 1 << 24
+#: New images that pass for known ones are presumed to grow with those found, up to this share.
+HIDDEN_SHARE = 0.05
+
+
+class Batch(NamedTuple):
+    """Images to place. Each field has the shape (n,).
+
+    Attributes
+    ----------
+    keys, copy_keys
+        The key of each image's content, and a number that it shares with its copies.
+    predicted, confidence
+        From its `Assessment`.
+    """
+
+    keys: np.ndarray
+    copy_keys: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+
+
+def place(
+    batch: Batch,
+    width: int,
+    weigh: Callable[[list[np.ndarray]], Iterable[np.ndarray]],
+    cluster: Callable[[np.ndarray], np.ndarray],
+) -> dict[str, np.ndarray]:
+    """Find the new images of a batch, and group them. The order of its rows does not matter.
+
+    Parameters
+    ----------
+    batch : Batch
+        At least one image.
+    width : int
+        The number of features.
+    weigh : callable
+        Takes some arrays of rows, and gives the `novelty_evidence` for each array.
+    cluster : callable
+        Takes rows in a shuffled order, and returns what `proposals.cluster` does.
+
+    Returns
+    -------
+    dict of arrays of shape (n,)
+        The columns `confidence`, `novelty` and `proposed_class`.
+    """
+    keys, rows, inverse = np.unique(batch.keys, return_index=True, return_inverse=True)
+    # Images that are taken for the same class stay together, so that a rare new class does too.
+    order = np.argsort(batch.predicted[rows], kind="stable")
+    size = max(min(SECTION_ROWS, SECTION_VALUES // width), 1024)
+    sections = [np.sort(part) for part in np.array_split(order, -(-len(order) // size))]
+    evidence = np.empty(len(rows), np.float32)
+    evidence[np.concatenate(sections)] = np.concatenate([*weigh([rows[s] for s in sections])])
+    chances, names = novelty(evidence), np.full(len(rows), "", np.dtypes.StringDType())
+
+    candidates = np.flatnonzero(chances > CANDIDATE)
+    if len(candidates) > 2:
+        clusters = cluster(rows[candidates])
+        kept = supported(clusters, chances[candidates], batch.copy_keys[rows[candidates]])
+        members = candidates[kept]
+        names[members] = _names(clusters[kept], keys[members])
+        chances[members] = np.maximum(chances[members], 0.5)
+
+    # A new class hides inside a known one about as often as known classes are confused.
+    known = chances < 0.5
+    confused = 1 - batch.confidence[rows[known]].mean() if known.any() else 0
+    hidden = confused * min(1 - known.mean(), HIDDEN_SHARE)
+    confidence = (batch.confidence * (1 - chances[inverse]) * (1 - hidden)).astype(np.float32)
+    return {"confidence": confidence, "novelty": chances[inverse], "proposed_class": names[inverse]}
+
+
+def _names(clusters: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Name each cluster after its lowest key, which few changes to the cluster alter."""
+    _, first, inverse = np.unique(clusters, return_index=True, return_inverse=True)
+    # Read backwards, since the lowest keys all begin with zeros.
+    texts, digits = [f"{key:016x}"[::-1] for key in keys[first].tolist()], 6
+    while len({text[:digits] for text in texts}) < len(texts):
+        digits += 1
+    return np.array([f"new-{text[:digits]}" for text in texts], str)[inverse]
+
+
+def statuses(confidence: np.ndarray, novelty: np.ndarray, accuracy: float) -> np.ndarray:
+    """Label as many images as the accuracy allows, from the most confident down.
+
+    Parameters
+    ----------
+    confidence, novelty : arrays of shape (n,)
+        From `place`.
+    accuracy : float
+        The least mean confidence of the labelled images. Each must also be likelier right than not.
+
+    Returns
+    -------
+    int8 array of shape (n,)
+        Places in `STATUSES`. Images of equal confidence are labelled together or not at all.
+    """
+    levels, counts = np.unique(confidence[confidence > 0.5], return_counts=True)
+    levels, counts = levels[::-1], counts[::-1]
+    means = np.cumsum(levels * counts, dtype=float) / np.cumsum(counts)
+    cut = levels[means >= accuracy].min(initial=np.inf)
+    return np.select([novelty >= 0.5, confidence >= cut], [NEW, LABELLED], UNSURE).astype(np.int8)

@@ -1,0 +1,65 @@
+"""Confidence: the chance that the predicted class is right, if the image is of a known class.
+
+It is a logistic function of the predicted class's margin over its rivals (Platt scaling), fitted to
+training images that were scored without their own label.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..odds import probability
+
+#: Margins are damped beyond about this size, since very long odds are seldom as sure as they seem.
+LONG_ODDS = 6
+
+
+class ConfidenceCurve(NamedTuple):
+    """The log odds that a prediction is right are `offset + slope * margin`, once it is damped."""
+
+    offset: float
+    slope: float
+
+    def __call__(self, margins: np.ndarray) -> np.ndarray:
+        """Return the chance that each prediction is right, given its log odds against the rest."""
+        return probability(self.offset + self.slope * _damped(margins))
+
+
+def fit_confidence(
+    margins: np.ndarray, agrees: np.ndarray, classes: int, noise: float
+) -> ConfidenceCurve:
+    """Learn how often predictions are right, from labels of which some share is random.
+
+    If wrong labels counted as wrong predictions, nothing could be labelled at 97% from a collection
+    with 5% of them.
+
+    Parameters
+    ----------
+    margins : array of shape (n,)
+        The log odds of each held-out training image's predicted class. There may be none.
+    agrees : bool array of shape (n,)
+        Whether that class is the image's label.
+    classes : int
+    noise : float
+        The share of the labels that are random.
+
+    Returns
+    -------
+    ConfidenceCurve
+    """
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
+    margins, signs = _damped(margins.astype(np.float64)), np.where(agrees, 1, -1)
+    by_chance = noise * np.where(agrees, 1 / classes, 1 - 1 / classes) + 1e-12
+
+    def loss(line: np.ndarray) -> float:
+        honest = (1 - noise) * expit(signs * (line[0] + line[1] * margins))
+        # With few rows or no mistakes, a weak prior leaves the margins as they are.
+        return (line[0] ** 2 + (line[1] - 1) ** 2) / 2 - np.log(honest + by_chance).sum()
+
+    return ConfidenceCurve(*minimize(loss, [0, 1], bounds=[(None, None), (0, None)]).x.tolist())
+
+
+def _damped(margins: np.ndarray) -> np.ndarray:
+    return LONG_ODDS * np.arcsinh(margins / LONG_ODDS)
