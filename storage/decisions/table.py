@@ -11,6 +11,7 @@ import pandas as pd
 from ...errors import TypicaError
 from ...methods.audit.findings import KINDS, PARTNER
 from ...phrases import hint, listed
+from ..export import ESCAPE
 from ..files import read_input
 from ..sources.labels import tidy_paths
 from ..store.findings import IMAGE_KINDS
@@ -29,8 +30,6 @@ _ALIASES = {
 _SYNONYMS = {"rename": RELABEL, "merge": RELABEL}
 # The order in which one table's decisions about the same image take effect.
 _ORDER = {UNDO: 0, KEEP: 1, RELABEL: 2, DROP: 3}
-# The apostrophe that a CSV file of typica's puts before what a spreadsheet would evaluate.
-_ESCAPE = r"^'(?=['\s]*[-+=@])"
 
 
 def list_decisions(collection: DecidedCollection) -> dict[str, list[str]]:
@@ -87,7 +86,7 @@ def read_decisions(
     table = parse_table(data, where, ["decision"], [*_OPTIONAL, "new_label"], _ALIASES)
     if table.empty:
         return [], []
-    table = table[table["decision"] != ""].apply(lambda c: c.str.replace(_ESCAPE, "", regex=True))
+    table = table[table["decision"] != ""].apply(lambda c: c.str.replace(ESCAPE, "", regex=True))
     if table.empty:
         raise TypicaError(f"No row of {where} has a decision: write one of {', '.join(DECISIONS)}.")
     reader = _Reader(where, collection)
