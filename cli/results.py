@@ -8,6 +8,8 @@ from .. import api
 from ..wordnet import readable
 from .output import json_option, show
 
+split_option = click.option("--split", default="train", show_default=True, help="Which split.")
+
 
 @click.command()
 @click.argument("store")
@@ -88,7 +90,7 @@ def explain(store: str, image: str, picture: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("store")
-@click.option("--split", default="train", show_default=True, help="Which split.")
+@split_option
 @click.option("--classes", default=20, show_default=True, help="How many classes, from the first.")
 @click.option("--per-class", default=50, show_default=True, help="The most images from each.")
 @click.option("-o", "--picture", help="Also draw a growing number of classes, to this .png.")
@@ -108,7 +110,7 @@ def compare(
 def score(store: str, images: tuple[str, ...], as_json: bool) -> None:
     """Describe new images against the stored prototypes.
 
-    IMAGE is a file, or the path of an image in the store.
+    IMAGE is a file, a folder, or the path of an image in the store.
     """
     result = api.score(store, images)
     lines = [
@@ -118,6 +120,7 @@ def score(store: str, images: tuple[str, ...], as_json: bool) -> None:
             if found.label not in ("", found.predicted)
             else ""
         )
+        + (f", {found.status}, confidence {found.confidence:.2f}" if found.status else "")
         + f", typicality {found.typicality:.2f}, distance {found.distance:.4g}, "
         + f"semantic value {found.semantic_value:.4g}"
         for found in result.scores
