@@ -1,16 +1,19 @@
 """Pictures drawn with matplotlib. Users' text is never read as mathtext."""
 
 import textwrap
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.font_manager import fontManager, get_font
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from ..analysis.lookup import Term
@@ -23,23 +26,52 @@ if TYPE_CHECKING:
 
 TYPICAL, ATYPICAL, SOFT = "#2563d9", "#e08a1e", "#3b4252"
 
+_FONT = "DejaVu Sans"
+
 
 @contextmanager
 def drawing(file: IO[bytes], width: float, height: float) -> Iterator[Figure]:
     """Yield a figure of that many inches, and then write it to `file` as a PNG."""
     style: Any = {
         "text.parse_math": False,
+        "font.family": _FONT,
         "font.size": 9,
         "axes.titlesize": 10,
         "axes.spines.top": False,
         "axes.spines.right": False,
         "legend.frameon": False,
     }
-    with mpl.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with mpl.rc_context(style):
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure
+        _find_glyphs(figure)
         figure.savefig(file, format="png", dpi=110)
+
+
+def _find_glyphs(figure: Figure) -> None:
+    """Give every text the installed fonts that it needs, as a Chinese name does.
+
+    A character that no font has is written as its code point, where matplotlib would draw a box.
+    """
+    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+    missing = {char for text in texts for char in text.get_text() if not char.isascii()}
+    sources: dict[str, str] = {}
+    # The last resort has a box for every character.
+    fonts = [font for font in fontManager.ttflist if not font.name.startswith("Last Resort")]
+    for font in sorted(fonts, key=lambda font: (font.name != _FONT, font.weight != 400, font.name)):
+        if missing and font.style == "normal" and Path(font.fname).exists():
+            glyphs = get_font(font.fname).get_charmap()
+            sources |= {char: font.name for char in missing if ord(char) in glyphs}
+            missing -= sources.keys()
+    spelt = {ord(char): f"<U+{ord(char):04X}>" for char in missing}
+    for text in texts:
+        if others := {sources.get(char, _FONT) for char in text.get_text()} - {_FONT}:
+            text.set(fontfamily=[_FONT, *sorted(others)], fontweight="normal")
+        text.set_text(text.get_text().translate(spelt))
+    for axis in figure.findobj(Axis) if spelt else ():  # An axis writes its labels anew to draw.
+        labels = [label.get_text() for label in axis.get_ticklabels()]
+        if any(set(label) & missing for label in labels):
+            axis.set_ticks(axis.get_ticklocs(), [label.translate(spelt) for label in labels])
 
 
 def draw_thumbnail(axes: Axes, jpeg: bytes) -> None:
