@@ -6,14 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from ...errors import DamagedStoreError
 from ...vision.cache import cached
 from ...vision.engines.devices import cuda_devices
 from ...vision.extractor import Extractor, load_extractor
+from ...vision.text import TEXT_MODEL
+from ...vision.text.images import ImageTower, load_image_tower
 from .root import Store
 
-_loaded: dict[tuple[str, "Hardware"], Extractor] = {}
+Model = TypeVar("Model")
+
+_loaded: dict[tuple[str, "Hardware"], Any] = {}
 _loading = threading.Lock()
 
 
@@ -56,21 +61,28 @@ def extractor_of(store: Store, hardware: Hardware) -> Extractor:
     TypicaError
         If this machine cannot load the store's weights.
     """
-    key = store.identity.key, hardware
+    files = partial(frozen_file, store)
+    load = partial(load_extractor, store.identity, files, single=hardware.single)
+    return _load_once(store.identity.key, hardware, load)
+
+
+def image_tower_of(hardware: Hardware) -> ImageTower:
+    """Load the text model's image tower, as `extractor_of` loads a store's own model."""
+    return _load_once(TEXT_MODEL, hardware, load_image_tower)
+
+
+def _load_once(name: str, hardware: Hardware, load: Callable[..., Model]) -> Model:
     with _loading:
-        if key not in _loaded:
+        if (name, hardware) not in _loaded:
             _loaded.clear()  # A lasting worker serves many stores, and has room for one model.
             cuda = hardware.gpu and bool(cuda_devices())
             decoders = int(os.environ.get("TYPICA_DECODERS") or os.cpu_count() or 1)
-            _loaded[key] = load_extractor(
-                store.identity,
-                partial(frozen_file, store),
+            _loaded[name, hardware] = load(
                 device="cuda" if cuda else "cpu",
                 streams=hardware.threads,
                 decoders=decoders if cuda else 0,
-                single=hardware.single,
             )
-        return _loaded[key]
+        return _loaded[name, hardware]
 
 
 def frozen_file(store: Store, role: str) -> Path:

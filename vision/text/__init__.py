@@ -11,8 +11,6 @@ TEXT_MODEL = "timm/vit_base_patch32_clip_224.openai"
 IMAGE_TOWER = "vit_base_patch32_clip_quickgelu_224.openai"
 #: The length of an embedding.
 TEXT_WIDTH = 512
-#: CLIP was trained to multiply cosines by this before a softmax.
-LOGIT_SCALE = 100.0
 
 
 def unavailable(error: BaseException) -> TypicaError:
