@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from ..errors import TypicaError
 from ..methods.labelling.novelty import Known, novelty_evidence
 from ..methods.labelling.placement import ACCURACY, LABELLED, SECTION_ROWS, Batch, place, statuses
-from ..methods.labelling.proposals import LINKED_ROWS, cluster
+from ..methods.labelling.proposals import LINKED_ROWS, Clusters, cluster
 from ..methods.vectors import batches
 from ..storage.store.commits import TRAIN, Commit, Split
 from ..storage.store.models import read_groups, read_scaling
@@ -38,14 +37,18 @@ def weigh_images(commit: Commit, features: np.ndarray, predicted: np.ndarray) ->
 
 
 def cluster_images(
-    commit: Commit, read_features: Callable[[np.ndarray], np.ndarray], rows: np.ndarray
-) -> np.ndarray:
-    """Return the cluster, or -1, of each of some `rows`, which are in a shuffled order."""
+    commit: Commit,
+    read_features: Callable[[np.ndarray], np.ndarray],
+    rows: np.ndarray,
+    predicted: np.ndarray,
+) -> Clusters:
+    """Cluster some `rows`, which are in a shuffled order and have the classes `predicted`."""
     scaling, rest = read_scaling(commit.model), np.sort(rows[LINKED_ROWS:])
     sample = scaling(read_features(rows[:LINKED_ROWS]))
     others = (scaling(read_features(rest[part])) for part in batches(len(rest), sample.shape[1]))
-    found = cluster(sample, others, _read_known(commit, np.zeros(len(commit.classes), int)))
-    found[LINKED_ROWS:] = found[LINKED_ROWS:][rest.searchsorted(rows[LINKED_ROWS:])]
+    wanted = np.bincount(predicted, minlength=len(commit.classes)).clip(max=1)
+    found = cluster(sample, others, _read_known(commit, wanted))
+    found.numbers[LINKED_ROWS:] = found.numbers[LINKED_ROWS:][rest.searchsorted(rows[LINKED_ROWS:])]
     return found
 
 
@@ -55,7 +58,9 @@ def place_images(commit: Commit, features: np.ndarray, batch: Batch) -> dict[str
     def weigh(sections: list[np.ndarray]) -> list[np.ndarray]:
         return [weigh_images(commit, features[rows], batch.predicted[rows]) for rows in sections]
 
-    clusters = partial(cluster_images, commit, features.__getitem__)
+    def clusters(rows: np.ndarray) -> Clusters:
+        return cluster_images(commit, features.__getitem__, rows, batch.predicted[rows])
+
     return place(batch, features.shape[1], weigh, clusters)
 
 

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from ..analysis.labelling import cluster_images, weigh_images
+from ..methods.labelling.proposals import Clusters
 from ..storage.store.commits import Commit, Split
 
 
@@ -13,6 +14,7 @@ def weigh_section(rows: np.ndarray, split: Split, commit: Commit) -> np.ndarray:
     return weigh_images(commit, split.read("features", rows), split.read("predicted_index", rows))
 
 
-def cluster_rows(rows: np.ndarray, split: Split, commit: Commit) -> np.ndarray:
-    """Return the cluster, or -1, of each of some rows of a split that may be new."""
-    return cluster_images(commit, partial(split.read, "features"), rows)
+def cluster_rows(rows: np.ndarray, split: Split, commit: Commit) -> Clusters:
+    """Cluster some rows of a split that may be new."""
+    predicted = split.read("predicted_index", rows)
+    return cluster_images(commit, partial(split.read, "features"), rows, predicted)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...analysis.labelling import batch_rows
 from ...methods.labelling.placement import Batch, place
+from ...methods.labelling.proposals import Clusters
 from ...methods.neighbours import build_index, cell_count, fit_centroids
 from ...methods.typicality.evidence import Classifiers
 from ...methods.typicality.groups import Groups
@@ -163,7 +164,7 @@ def _place_images(commit: Commit, split: Split) -> None:
         sections = [span.start + rows for rows in sections]
         return fan_out("New images", labelling.weigh_section, sections, split, commit)
 
-    def cluster(rows: np.ndarray) -> np.ndarray:
+    def cluster(rows: np.ndarray) -> Clusters:
         (found,) = fan_out(
             "New classes", labelling.cluster_rows, [span.start + rows], split, commit
         )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .novelty import novelty
-from .proposals import CANDIDATE, supported
+from .proposals import CANDIDATE, LEAST_IMAGES, Clusters, cluster_novelty
 
 STATUSES = ("labelled", "unsure", "new")
 LABELLED, UNSURE, NEW = range(len(STATUSES))
@@ -43,7 +43,7 @@ def place(
     batch: Batch,
     width: int,
     weigh: Callable[[list[np.ndarray]], Iterable[np.ndarray]],
-    cluster: Callable[[np.ndarray], np.ndarray],
+    cluster: Callable[[np.ndarray], Clusters],
 ) -> dict[str, np.ndarray]:
     """Find the new images of a batch, and group them. The order of its rows does not matter.
 
@@ -56,7 +56,7 @@ def place(
     weigh : callable
         Takes some arrays of rows, and gives the `novelty_evidence` for each array.
     cluster : callable
-        Takes rows in a shuffled order, and returns what `proposals.cluster` does.
+        Takes rows in a shuffled order, and returns their `Clusters`.
 
     Returns
     -------
@@ -73,12 +73,13 @@ def place(
     chances, names = novelty(evidence), np.full(len(rows), "", np.dtypes.StringDType())
 
     candidates = np.flatnonzero(chances > CANDIDATE)
-    if len(candidates) > 2:
-        clusters = cluster(rows[candidates])
-        kept = supported(clusters, chances[candidates], batch.copy_keys[rows[candidates]])
-        members = candidates[kept]
-        names[members] = _names(clusters[kept], keys[members])
-        chances[members] = np.maximum(chances[members], 0.5)
+    if len(candidates) >= LEAST_IMAGES:
+        clusters, own = cluster(rows[candidates]), chances[candidates]
+        copy_keys, share = batch.copy_keys[rows[candidates]], float(np.mean(chances >= 0.5))
+        whole = cluster_novelty(clusters, own, copy_keys, share)
+        kept = whole >= 0.5
+        chances[candidates] = np.where(kept, np.fmax(own, whole), np.fmin(own, whole))
+        names[candidates[kept]] = _names(clusters.numbers[kept], keys[candidates[kept]])
 
     # A new class hides inside a known one about as often as known classes are confused.
     known = chances < 0.5
