@@ -14,6 +14,7 @@ import shutil
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -238,13 +239,11 @@ def untouched(options):
     print_harm(harms)
 
 
-def confidence(options):
+def confidence(options, sets=("cifar100", "cifar10")):
     """Take the test images of CIFAR as a training set, with a tenth or none of their labels wrong."""
     rows, table = [], options.work / "noisy.csv"
     groups = pd.read_csv(options.data / "hierarchies" / "cifar100.csv", index_col="class").group
-    for name, noisy in [
-        (name, noisy) for name in ("cifar100", "cifar10") for noisy in (False, True)
-    ]:
+    for name, noisy in product(sets, (False, True)):
         arrays = np.load(source := options.data / name / "test.npz")
         names, truth = np.unique(arrays["labels"], return_inverse=True)
         siblings = groups[names].to_numpy() if name == "cifar100" else np.zeros(len(names))

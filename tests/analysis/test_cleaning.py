@@ -13,7 +13,7 @@ from typica.errors import TypicaError
 def marked(name):
     """The same scene with a small, faint subject, which a thumbnail hides."""
     array = pixels(name, 480)
-    array[200:205, 300:305] += 25
+    array[200:203, 300:303] += 20
     return encoded(array)
 
 
