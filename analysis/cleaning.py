@@ -14,6 +14,7 @@ import pandas as pd
 from PIL import Image
 
 from ..methods.audit.confirmation import LONG_SIDE, is_same_picture
+from ..methods.odds import odds_score
 from ..phrases import listed
 from ..storage.decisions.collection import DecidedCollection
 from ..storage.originals import Originals
@@ -23,6 +24,9 @@ from ..vision.decoding import UnreadableImageError, decode
 #: Takes a title and a total, and provides a function that is told each amount that is done.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
+# A hard image can get a confident prediction. What marks a slip is that its label is out of the
+# question too, so the odds against that must be 1,000 to 1.
+_LEAST_SUSPICION = float(odds_score(np.log([1000]))[0])
 _PAIRS_AT_ONCE = 64
 
 
@@ -61,8 +65,9 @@ class AutomaticCleaning:
         self._drop(self._within_reason(self._open("blank"), "blank"), "blank")
 
     def relabel(self, confidence: float) -> None:
-        """Give the likelier class to each wrong label for which it has at least this confidence."""
+        """Give the likelier class to each plainly wrong label, if it has at least this confidence."""
         collection, found = self._collection, self._open("wrong_label")
+        found = found[collection.read("suspicion", found) >= _LEAST_SUSPICION]
         suggested, predicted, sure = (
             collection.read(name, found) for name in ("suggested_label", "predicted", "confidence")
         )

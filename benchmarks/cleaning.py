@@ -191,7 +191,8 @@ def cifar10n(options, key):
     truth = given.assign(label=[*train["labels_clean"], *test["labels"]], origin=None).astype(
         {"label": "str"}
     )
-    truth = truth.assign(good=truth.label == given.label, test=truth.split == "test")
+    truth = truth.assign(test=truth.split == "test")
+    truth = truth.assign(good=(truth.label == given.label) & ~truth.test)
     truth = truth.assign(reviewed=~truth.test).set_axis(keys_of(given))
     yield Case(fresh_store(options.data / "cifar10", options.work / "cifar10", labels=table), truth)
 
@@ -239,20 +240,18 @@ def untouched(options):
     print_harm(harms)
 
 
-def confidence(options, sets=("cifar100", "cifar10")):
-    """Take the test images of CIFAR as a training set, with a tenth or none of their labels wrong."""
+def confidence(options):
+    """Take CIFAR's test images as a training set, with none or a tenth of their labels wrong."""
     rows, table = [], options.work / "noisy.csv"
-    groups = pd.read_csv(options.data / "hierarchies" / "cifar100.csv", index_col="class").group
-    for name, noisy in product(sets, (False, True)):
+    for name, noisy in product(("cifar100", "cifar10"), (False, True)):
         arrays = np.load(source := options.data / name / "test.npz")
         names, truth = np.unique(arrays["labels"], return_inverse=True)
-        siblings = groups[names].to_numpy() if name == "cifar100" else np.zeros(len(names))
-        labels = plant_errors(truth, siblings) if noisy else truth
+        labels = plant_errors(truth, np.zeros(len(names))) if noisy else truth
         paths = pd.Index(arrays.get("names", range(len(truth)))).astype("str")
         pd.DataFrame({"path": paths, "label": names[labels]}).to_csv(table, index=False)
         api.run(source, store := options.work / f"{name}-tuning", labels=table, allow_removals=True)
         right, cells = dict(zip(paths, names[truth].astype(str), strict=True)), []
-        for least in (levels := (0.9, 0.95, 0.97, 0.99)):
+        for least in (levels := (0.8, 0.9, 0.95, 0.99)):
             changes = api.clean(store, auto=True, confidence=least, dry_run=True).changes
             changes = [change for change in changes if change.change == "relabel"]
             mended = sum(change.new_label == right[change.path] for change in changes)
