@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import TypicaError
-from ..methods.text.sketches import Sketcher, Sketches, best_words
+from ..methods.text.naming import best_words
+from ..methods.text.sketches import Sketcher, Sketches
 from ..phrases import counted
 from ..storage.store.commits import Commit
+from ..storage.store.findings import Findings
 from ..storage.text import read_sketcher, read_sketches, read_vocabulary, text_group
 
 _LONGEST_TEXT = 10_000
@@ -136,13 +138,40 @@ def suggest_names(commit: Commit, groups: Sequence[np.ndarray], count: int = 3) 
     list of list of str
         Each group's names, the best first. There are none unless the commit is prepared for text.
     """
-    if not (commit.text and len(groups)):
-        return [[] for _ in groups]
-    members = [np.asarray(group, np.int64) for group in groups]
-    members = [group[group < commit.images] for group in members]
-    members = [group[:: len(group) // _NAMED_FROM + 1] for group in members]
-    sketcher, (words, embedded) = read_sketcher(commit.text), read_vocabulary(commit.text)
-    embeddings = sketcher.embeddings(read_sketches(commit.text, np.concatenate(members)))
-    parts = np.split(embeddings, np.cumsum([len(group) for group in members])[:-1])
-    embedded = embedded.astype(np.float32)
-    return [words[best_words(p, embedded, count)].tolist() if len(p) else [] for p in parts]
+    names: list[list[str]] = [[] for _ in groups]
+    members = {
+        n: np.asarray(group)[np.less(group, commit.images)] for n, group in enumerate(groups)
+    }
+    members = {n: at[:: len(at) // _NAMED_FROM + 1] for n, at in members.items() if len(at)}
+    if not (commit.text and members):
+        return names
+    sketcher, vocabulary = read_sketcher(commit.text), read_vocabulary(commit.text)
+    embeddings = sketcher.embeddings(read_sketches(commit.text, np.hstack([*members.values()])))
+    parts = np.split(embeddings, np.cumsum([len(at) for at in members.values()])[:-1])
+    means = np.array([part.mean(axis=0) for part in parts])
+    words = best_words(means, sketcher.anchors.mean(axis=0), vocabulary, count)
+    for number, best in zip(members, words.tolist(), strict=True):
+        names[number] = best
+    return names
+
+
+def name_mixed_parts(commit: Commit, findings: Findings) -> dict[str, list[str]]:
+    """Suggest names for the smaller part of each mixed class, if the commit is prepared for text.
+
+    Parameters
+    ----------
+    commit : Commit
+    findings : Findings
+        The commit's findings.
+
+    Returns
+    -------
+    dict of str to list of str
+        For the `group` of each part among the findings, its names, the best first.
+    """
+    rows = findings.rows("mixed_class")
+    if not commit.text or rows.start == rows.stop:
+        return {}
+    groups, positions = findings.read(rows)["group"], findings.positions(rows)
+    parts = {name: positions[groups == name] for name in dict.fromkeys(groups.tolist())}
+    return dict(zip(parts, suggest_names(commit, list(parts.values())), strict=True))

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..errors import TypicaError
 from ..methods.text import TextMap
+from ..methods.text.naming import Vocabulary
 from ..methods.text.sketches import Sketcher, Sketches
 from ..vision.text import TEXT_MODEL
 from .store.arrays import ALL, Group, Rows
@@ -128,15 +129,15 @@ def read_text_map(group: Group) -> TextMap:
     return TextMap(**arrays, scaling=read_scaling(group.child("map_scaling")))
 
 
-def write_vocabulary(group: Group, words: np.ndarray, embeddings: np.ndarray) -> None:
+def write_vocabulary(group: Group, vocabulary: Vocabulary) -> None:
     """Store the vocabulary, so that suggesting a name needs no model."""
-    group.put("words", words, ["word"])
-    group.put("word_embeddings", embeddings, ["word", "dimension"])
+    for name, values in vocabulary._asdict().items():
+        group.put(f"vocabulary_{name}", values, ["word", "dimension"][: values.ndim])
 
 
-def read_vocabulary(group: Group) -> tuple[np.ndarray, np.ndarray]:
-    """Read the vocabulary's words and their embeddings."""
-    return group.read("words"), group.read("word_embeddings")
+def read_vocabulary(group: Group) -> Vocabulary:
+    """Read the vocabulary."""
+    return Vocabulary(*(group.read(f"vocabulary_{name}") for name in Vocabulary._fields))
 
 
 def declare_sketches(group: Group, commit: Commit, sketcher: Sketcher) -> list[slice]:

@@ -73,5 +73,6 @@ def sketch_images(span: slice, commit: Commit) -> None:
     own = sample.take(np.isin(sample.positions, positions))
     rows = own.positions - span.start
     embeddings[rows] = unit(embeddings[rows] + _OWN_WEIGHT * own.embeddings)
-    sketches = text.read_sketcher(group).sketch(embeddings, landmark, group.read("word_embeddings"))
+    words = text.read_vocabulary(group).embeddings
+    sketches = text.read_sketcher(group).sketch(embeddings, landmark, words)
     text.write_sketches(group, span.start, sketches)

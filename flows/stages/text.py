@@ -16,6 +16,7 @@ from distributed import Future, get_worker
 from ...errors import DamagedStoreError, TypicaError
 from ...methods.keys import digest_keys
 from ...methods.text.mapping import directions, fit_text_map
+from ...methods.text.naming import Vocabulary
 from ...methods.text.sampling import choose_pool, choose_sample, default_size
 from ...methods.text.sketches import fit_sketcher
 from ...phrases import counted
@@ -48,7 +49,7 @@ class _Earlier:
 
     sample: text.Sample = _NO_IMAGES
     coverage: text.Coverage = text.Coverage()  # noqa: RUF009
-    vocabulary: tuple[np.ndarray, np.ndarray] | None = None
+    vocabulary: Vocabulary | None = None
 
     @classmethod
     def of(cls, commit: Commit | None) -> "_Earlier":
@@ -121,7 +122,7 @@ def prepare_text(
     draft = replace(draft, text=(group := run.child("text_model")))
     sample = known.take(np.lexsort((known.keys, known.positions >= draft.images)))
     text.write_sample(group, sample, coverage)
-    text.write_vocabulary(group, *vocabulary)
+    text.write_vocabulary(group, vocabulary)
     _map_images(draft, sample.take(sample.positions < draft.images), pool)
     return draft
 
@@ -149,7 +150,7 @@ def refresh_text(
 
 
 @stage("Vocabulary")
-def _embed_vocabulary() -> tuple[np.ndarray, np.ndarray]:
+def _embed_vocabulary() -> Vocabulary:
     from ...vision.text.vocabulary import embed_vocabulary  # It imports OpenVINO.
 
     return embed_vocabulary()

@@ -104,8 +104,3 @@ def match_score(cosines: np.ndarray, rivalry: np.ndarray) -> np.ndarray:
     """Turn images' cosines with a text into scores, of which a good match has over one half."""
     margin = cosines - _RIVALRY * rivalry - (1 - _RIVALRY) * _USUAL_RIVALRY
     return 1 / (1 + np.exp(-LOGIT_SCALE / 2 * margin - 1))
-
-
-def best_words(embeddings: np.ndarray, words: np.ndarray, count: int) -> np.ndarray:
-    """The numbers of the `count` of some `words` that best fit a group's `embeddings`."""
-    return np.argsort(-(words @ embeddings.mean(axis=0)), kind="stable")[:count]

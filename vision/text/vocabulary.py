@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...methods.text.naming import Vocabulary
 from ...wordnet import lemmas, readable
 from ..cache import cached
 from ..engines.openvino import cache_key, precisions
@@ -16,13 +17,12 @@ _PEOPLE = "n09483738", "n11408559"
 _PLAIN_PEOPLE = ("person", "child", "baby", "face")
 
 
-def embed_vocabulary() -> tuple[np.ndarray, np.ndarray]:
+def embed_vocabulary() -> Vocabulary:
     """Embed some thousands of common nouns from ImageNet-21k, once on each machine.
 
     Returns
     -------
-    words : array of str, of shape (n_words,)
-    embeddings : float16 array of shape (n_words, n_dimensions)
+    Vocabulary
 
     Raises
     ------
@@ -32,27 +32,29 @@ def embed_vocabulary() -> tuple[np.ndarray, np.ndarray]:
 
     def make(folder: Path) -> None:
         tower = TextTower(precisions()[0])
-        words = _common_words(tower)
-        embeddings = tower([PROMPTS[0].format(word) for word in words])
-        np.savez(folder / "words.npz", words=words, embeddings=embeddings.astype(np.float16))
+        tokens = _common_words(tower)
+        embeddings = tower([PROMPTS[0].format(word) for word in tokens]).astype(np.float16)
+        # The tokenizer numbers its tokens from the commonest on.
+        rarity = np.array([np.log1p(ids[:2]).sum() for ids in tokens.values()], np.float32)
+        np.savez(folder / "words.npz", words=list(tokens), embeddings=embeddings, rarity=rarity)
 
-    with np.load(cached(f"vocabulary-{cache_key(TEXT_MODEL)}", make) / "words.npz") as arrays:
-        return arrays["words"], arrays["embeddings"]
+    with np.load(cached(f"words-{cache_key(TEXT_MODEL)}", make) / "words.npz") as arrays:
+        return Vocabulary(**arrays)
 
 
-def _common_words(tower: TextTower) -> list[str]:
-    """The commoner a word, the fewer tokens it has. A class with many images may have more."""
-    most_tokens = dict.fromkeys(lemmas(), 1)
+def _common_words(tower: TextTower) -> dict[str, list[int]]:
+    """The words with their tokens. A common word has few, but a well-known class may have more."""
+    most_tokens = dict.fromkeys([*lemmas(), *_PLAIN_PEOPLE], 1)
     most_tokens |= dict.fromkeys(_synsets("imagenet12k"), 2)
     most_tokens |= dict.fromkeys(_synsets("imagenet"), 8)
-    words = set(_PLAIN_PEOPLE)
+    words = {}
     for synset, most in most_tokens.items():
         word = readable(synset)
         tokens = tower.tokenizer.encode(word, add_special_tokens=False).ids
-        latin = most < 8 and not word.islower()
-        if len(tokens) <= most and not latin and not _PEOPLE[0] <= synset < _PEOPLE[1]:
-            words.add(word)
-    return sorted(words)
+        proper = most < 8 and not word.islower()
+        if len(tokens) <= most and not proper and not _PEOPLE[0] <= synset < _PEOPLE[1]:
+            words[word] = tokens
+    return dict(sorted(words.items()))
 
 
 def _synsets(subset: str) -> list[str]:
