@@ -79,7 +79,7 @@ def read_decisions(
     Raises
     ------
     TypicaError
-        If the table cannot be read, has rows but no decision, or has a row that is wrong or ambiguous.
+        If the table cannot be read, has rows but no decision, or has a wrong or ambiguous row.
     """
     where = source if isinstance(source, str) else "the table"
     data = read_input(source) if isinstance(source, str) else source.to_csv(index=False).encode()
