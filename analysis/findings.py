@@ -1,11 +1,13 @@
 """A summary of what a run found wrong with a collection."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..methods.audit.findings import KINDS
 from ..phrases import counted
+from ..storage.store.commits import Commit
 from ..storage.store.findings import Findings
 from ..wordnet import readable, titled
+from .search import name_mixed_parts
 
 # How many findings are shown of each kind, and of a kind that was asked for by name.
 _FEW, _MANY = 3, 20
@@ -70,12 +72,16 @@ class FindingSummary:
         The first 3 findings of each kind, or the first 20 of the one that was asked for.
     output : str or None
         The file that lists them all, if one was written.
+    names : dict of str to list of str
+        Suggested names for the smaller part of each mixed class, by its `group`. There are none
+        unless the store is prepared for search.
     """
 
     counts: dict[str, int]
     conflicting_groups: int
     worst: list[Finding]
     output: str | None = None
+    names: dict[str, list[str]] = field(default_factory=dict)
 
     def lines(self) -> list[str]:
         """The summary as the command prints it."""
@@ -84,6 +90,9 @@ class FindingSummary:
             if count:
                 lines.append(f"{kind}: {count:,}. {KINDS.get(kind, kind)}.")
                 lines += [f"  {f.score:.2f}  {f.line()}" for f in self.worst if f.kind == kind]
+            if kind == "mixed_class":
+                named = list(self.names.items())[:_MANY]
+                lines += [f"  {group} may be: {', '.join(words)}." for group, words in named]
         if self.conflicting_groups and "duplicate" in self.counts:
             groups = counted(self.conflicting_groups, "group")
             lines.append(f"The labels conflict in {groups} of copies, which come first.")
@@ -106,9 +115,12 @@ def first_findings(findings: Findings, kind: str, count: int) -> list[Finding]:
     return [Finding(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
 
-def summarise(findings: Findings, kind: str | None, output: str | None) -> FindingSummary:
+def summarise(
+    commit: Commit, findings: Findings, kind: str | None, output: str | None
+) -> FindingSummary:
     """Count the findings of one `kind` or of all, which the file `output` may list."""
     kinds, count = (findings.counts, _FEW) if kind is None else ([kind], _MANY)
     worst = [finding for name in kinds for finding in first_findings(findings, name, count)]
     counts = {name: findings.counts[name] for name in kinds}
-    return FindingSummary(counts, findings.conflicts, worst, output)
+    names = name_mixed_parts(commit, findings) if "mixed_class" in counts else {}
+    return FindingSummary(counts, findings.conflicts, worst, output, names)

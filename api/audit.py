@@ -53,7 +53,7 @@ def findings(
     >>> list(table.columns)
     ['kind', 'split', 'path', 'label', 'score', 'suggested_label', 'group', 'keep']
     """
-    found = _open(store, output, kind)
+    _, found = _open(store, output, kind)
     return as_frame(found.read(found.rows(kind)))
 
 
@@ -87,10 +87,10 @@ def count_findings(
     >>> api.count_findings("out", "findings.csv").counts["blank"]
     0
     """
-    return summarise(_open(store, output, kind), kind, os.fspath(output) if output else None)
+    return summarise(*_open(store, output, kind), kind, os.fspath(output) if output else None)
 
 
-def _open(store: Location, output: Location | None, kind: str | None) -> Findings:
+def _open(store: Location, output: Location | None, kind: str | None) -> tuple[Commit, Findings]:
     """Open a store's findings, and write those of `kind` to `output` if there is one."""
     commit = Store.open(os.fspath(store)).latest()
     found = DecidedCollection(commit).findings()
@@ -98,7 +98,7 @@ def _open(store: Location, output: Location | None, kind: str | None) -> Finding
     if output:
         require_not_input(output := os.fspath(output), commit)
         write_table(output, found.blocks(rows))
-    return found
+    return commit, found
 
 
 def open_classes(store: Location) -> "pd.DataFrame":
