@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -44,11 +45,12 @@ class TextTower:
 
     def __init__(self, precision: str = "f32") -> None:
         folder = cached(f"text-{cache_key(TEXT_MODEL)}", _convert)
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        tokenizer.truncation = Truncation(max_length=_MOST_TOKENS)
-        self.tokenizer = tokenizer.compile()
         settings = {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
-        self._model = ov.Core().compile_model(folder / "model.xml", "CPU", settings)
+        with ThreadPoolExecutor(1) as pool:  # The two take most of a query's time.
+            model = pool.submit(ov.Core().compile_model, folder / "model.xml", "CPU", settings)
+            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            tokenizer.truncation = Truncation(max_length=_MOST_TOKENS)
+            self.tokenizer, self._model = tokenizer.compile(), model.result()
         self._lock = threading.Lock()
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
