@@ -109,6 +109,7 @@ class Status:
             named = "; ".join(f"{name} {value}" for name, value in shown.items())
             state = "a zero-shot model" if self.zeroshot else "zero-shot settings, but no model"
             yield f"Also     {state} ({named})"
+        if self.settings["hierarchy"]:
             yield f"Groups   from {self.settings['hierarchy']}"
 
 

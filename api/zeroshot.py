@@ -1,23 +1,31 @@
 """Fitting, using and measuring a model of classes that have no training images."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..analysis.lookup import Image, locate_all
-from ..analysis.recognition import Evaluation, Fitted, Prediction, predict, prediction_columns
+from ..analysis.recognition import (
+    Evaluation,
+    Fitted,
+    Prediction,
+    predict,
+    prediction_columns,
+    split_notes,
+)
 from ..errors import Failure, TypicaError
 from ..flows.options import EvaluationOptions, FitOptions
 from ..flows.parameters import Location, takes
 from ..flows.services import local_services
 from ..storage.export import write_csv
 from ..storage.files import require_not_input, require_suffix
-from ..storage.store.models import read_zeroshot_model, zeroshot_group
 from ..storage.store.root import Store, until_committed
-from ..storage.store.selection import without_labels
 from ..storage.store.settings import Settings
+from ..storage.store.zeroshot.model import read_for_split, read_zeroshot_model, zeroshot_group
+from ..storage.store.zeroshot.selection import without_labels
 
 
 @takes(FitOptions)
@@ -36,7 +44,7 @@ def zeroshot_fit(options: FitOptions) -> Fitted:
     Raises
     ------
     TypicaError
-        If there is no hierarchy, or it does not fit the store's classes.
+        If neither unseen classes nor a hierarchy are given, or they do not fit the store.
 
     Examples
     --------
@@ -45,8 +53,9 @@ def zeroshot_fit(options: FitOptions) -> Fitted:
     """
     # The server and the cluster start in other processes while this one checks and imports.
     with local_services(options.scheduler):
-        from ..flows.stages.prepare import prepare_fit
+        from ..flows.stages.prepare import prepare_fit, with_list_read
 
+        options = with_list_read(options)
         until_committed(lambda: prepare_fit(options))
         from ..flows.runtime.launch import launch
         from ..flows.zeroshot import fit
@@ -68,12 +77,21 @@ class Predictions:
         The number of predictions.
     output : str or None
         The file that they were written to.
+    transductive : bool
+        Whether they were predicted as a whole split, and so depend on its other images.
+    unseen : dict of str to int
+        The number of images that were given each unseen class.
+    notes : list of str
+        What to know about a split's predictions, as sentences.
     """
 
     predictions: list[Prediction]
     failures: list[Failure]
     rows: int
     output: str | None
+    transductive: bool
+    unseen: dict[str, int]
+    notes: list[str]
 
 
 def zeroshot_predict(
@@ -85,7 +103,8 @@ def zeroshot_predict(
 ) -> Predictions:
     """Classify images, or else a stored split, among the seen and the unseen classes.
 
-    It starts no server or cluster.
+    Images are classified one by one. For a split, the model also takes into account how much of
+    each unseen class the split has, which may be none. It starts no server or cluster.
 
     Parameters
     ----------
@@ -117,24 +136,32 @@ def zeroshot_predict(
         raise TypicaError("Name either some images or a --split to predict.")
     opened = Store.open(os.fspath(store))
     commit = opened.latest()
-    model, _ = read_zeroshot_model(zeroshot_group(commit))
-    failures: list[Failure] = []
+    group, failures, adapted = zeroshot_group(commit), [], False
     if split:
         stored = without_labels(commit.split(split))
-        rows = len(stored)
+        (model, adapted), rows = read_for_split(group, split), len(stored)
         blocks = ((b.split.read("path", b.rows).tolist(), b.features()) for b in stored.batches())
     else:
+        model, _ = read_zeroshot_model(group)
         found, failures = locate_all(opened, commit, images)
         features = np.concatenate([image.features for image in found])
         blocks, rows = [([image.name for image in found], features)], len(found)
-    predicted = (list(predict(model, *block)) for block in blocks)
-    if not output:
-        return Predictions([each for block in predicted for each in block], failures, rows, None)
-    output = os.fspath(output)
-    require_suffix(output, ".csv")
-    require_not_input(output, commit)
-    write_csv(output, map(prediction_columns, predicted))
-    return Predictions([], failures, rows, output)
+    counts: Counter[str] = Counter()
+
+    def predicted() -> Iterator[list[Prediction]]:
+        for paths, features in blocks:
+            block = list(predict(model, paths, features))
+            counts.update(each.predicted for each in block)
+            yield block
+
+    if file := os.fspath(output) if output else None:
+        require_suffix(file, ".csv")
+        require_not_input(file, commit)
+        write_csv(file, map(prediction_columns, predicted()))
+    kept = [] if file else [each for block in predicted() for each in block]
+    unseen = {name: counts[name] for name in model.taxonomy.unseen}
+    notes = split_notes(model, split, unseen) if split else []
+    return Predictions(kept, failures, rows, file, adapted, unseen, notes)
 
 
 @takes(EvaluationOptions)

@@ -22,7 +22,7 @@ from typica.methods.zeroshot.hierarchy import match
 from typica.methods.zeroshot.metrics import mean_and_spread, measure
 from typica.phrases import markdown_table
 from typica.storage.store.root import Store
-from typica.storage.store.selection import select
+from typica.storage.store.zeroshot.selection import select
 from typica.storage.tables import read_hierarchy
 
 RUNS = {

@@ -6,6 +6,7 @@ import click
 
 from .. import api
 from ..flows.options import EvaluationOptions, FitOptions
+from ..wordnet import readable
 from .options import options_of
 from .output import json_option, show
 
@@ -17,20 +18,13 @@ def zeroshot() -> None:
 
 @zeroshot.command()
 @options_of(FitOptions)
-@click.option(
-    "--unseen-list",
-    type=click.File(encoding="utf-8-sig", errors="replace"),
-    metavar="FILE",
-    help="A file of more unseen classes, one a line.",
-)
 @json_option
-def fit(as_json: bool, unseen_list: Any, **options: Any) -> None:
+def fit(as_json: bool, **options: Any) -> None:
     """Fit a zero-shot model, which later runs keep up to date.
 
-    A class in the hierarchy that has no training images is unseen. An option that is left out
-    stays as the store has it.
+    Name the unseen classes with --unseen or --unseen-list. A class in the hierarchy that has no
+    training images is unseen too. An option that is left out stays as the store has it.
     """
-    options["unseen"] += tuple(line.strip() for line in unseen_list or () if line.strip())
     result = api.zeroshot_fit(**options)
     show(result, result.lines(), as_json)
 
@@ -54,18 +48,19 @@ def remove(store: str, as_json: bool) -> None:
 def predict(store: str, images: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Classify images among the seen and the unseen classes.
 
-    IMAGE is a file, or the path of an image in the store.
+    IMAGE is a file, or the path of an image in the store. With --split, typica also takes into
+    account how much of each unseen class the split has, which may be none.
     """
     result = api.zeroshot_predict(store, images, **options)
     lines = [f"Wrote {result.rows:,} predictions to {result.output}."] if result.output else []
     for found in result.predictions:
-        best = " or ".join(found.ties or [found.predicted])
-        unseen = " or ".join(found.ties_unseen or [found.predicted_unseen])
+        best = " or ".join(map(readable, found.ties or [found.predicted]))
+        unseen = " or ".join(map(readable, found.ties_unseen or [found.predicted_unseen]))
         tie = " each, a tie" if found.ties else ""
         line = f"{found.path}: {best} ({found.confidence:.0%}{tie})"
         lines.append(f"{line}; if unseen, {unseen}" if unseen not in ("", best) else line)
     lines += [f"{failure.path}: failed, {failure.reason}" for failure in result.failures]
-    show(result, lines, as_json)
+    show(result, lines + result.notes, as_json)
 
 
 @zeroshot.command()

@@ -79,7 +79,7 @@ def _describe(options: RunOptions, extractions: list[Extraction]) -> Outcome:
             decided = apply_decisions(store.url, tables, diff.sources(), diff.stored)
             commit, changed = previous, options.verify or plan.changed or diff.differs(summary)
             if not commit or changed or commit.batches != decided.batches:
-                draft = _compute(store, run, decided, diff.unmeasured, plan, notes)
+                draft = _compute(store, run, decided, diff.unmeasured, plan, notes, previous, True)
                 commit = store.commit(replace(draft, summary=summary), after=previous)
             return Outcome(store, previous, commit, decided, notes, failures, diff.listing.ignored)
 
@@ -109,10 +109,11 @@ def _update(store: Store) -> Outcome:
         decided = apply_decisions(store.url, tables, previous.sources)
         if decided.batches != previous.batches or previous.lacks_columns:
             settings = Settings.of(previous)
-            zeroshot = fitting_zeroshot(settings, decided, notes)
+            zeroshot = fitting_zeroshot(store, settings, decided, notes)
             plan = Plan(settings, True, zeroshot, False, [], decided.classes)
             with store.running() as run:
-                draft = _compute(store, run, decided, packs_of(store, previous)[1], plan, notes)
+                unmeasured = packs_of(store, previous)[1]
+                draft = _compute(store, run, decided, unmeasured, plan, notes, previous, False)
                 commit = store.commit(replace(draft, summary=previous.summary), after=previous)
     return Outcome(store, previous, commit, decided, notes)
 
@@ -124,16 +125,23 @@ def _compute(
     unmeasured: frozenset[str],
     plan: Plan,
     notes: list[str],
+    previous: Commit | None,
+    read_source: bool,
 ) -> Commit:
     """Run the stages after the features. Returns the draft of a commit, and adds to `notes`."""
     draft = gather_splits(store, run, decided, unmeasured)
     draft = replace(draft, settings=plan.settings.to_record())
     notes += score_collection(draft, pretrained_head(store, draft.classes, plan.settings.head))
+    if previous and previous.text:
+        from .stages.text import refresh_text  # Most runs need not import it.
+
+        draft = refresh_text(draft, run, previous, notes, read_source)
     if not plan.zeroshot:
         return draft
-    from .stages.zeroshot import fit_zeroshot  # Most runs need not import it.
+    from .stages.zeroshot import fit_zeroshot, with_text  # Most runs need not import it.
 
     try:
+        draft = with_text(draft, plan.zeroshot, run, notes)
         notes += fit_zeroshot(draft, plan.zeroshot, run.child("zeroshot"))
     except TypicaError as error:
         if plan.new_hierarchy or isinstance(error, DamagedStoreError):

@@ -27,6 +27,10 @@ def _head(given: Location | None) -> str | None:
     return str(given) if given in ("auto", "fitted") else optional_location(given)
 
 
+def _file_or_stdin(given: Location | None) -> str | None:
+    return "-" if given == "-" else optional_location(given)
+
+
 class RunOptions(Options):
     """What a run reads, where it keeps the results, and how it works."""
 
@@ -148,8 +152,8 @@ class ZeroShotOptions(Options):
     )
     _: KW_ONLY
     method: Method | None = option(
-        "prototypes is the default and the most accurate, topics is the best topic model, and "
-        "paper is the published algorithm.",
+        "names knows classes by name, and is the default without a hierarchy. prototypes is the "
+        "default with one. topics is the best topic model, and paper is the published algorithm.",
         default=None,
         remembered=True,
     )
@@ -159,7 +163,7 @@ class ZeroShotOptions(Options):
         remembered=True,
     )
     unlabelled: str | None = option(
-        "A split whose images, but never labels, refine the unseen classes.",
+        "A split whose images, but never labels, show what the unseen classes look like.",
         default=None,
         metavar="SPLIT",
         remembered=True,
@@ -192,11 +196,18 @@ class FitOptions(ZeroShotOptions):
 
     _: KW_ONLY
     unseen: list[str] | None = option(
-        "Classes to treat as unseen, even if they have training images.",
+        "Classes to treat as unseen, even if they have training images. A colon and a short "
+        "description may follow a name.",
         default=None,
         converter=several,
         metavar="CLASS",
         remembered=True,
+    )
+    unseen_list: str | None = option(
+        "A file of more unseen classes, one a line, each with or without a description.",
+        default=None,
+        converter=_file_or_stdin,
+        metavar="FILE",
     )
     seed: int | None = option(
         "Seeds the forest, pLSA and calibration. The default is 0.", default=None, remembered=True

@@ -11,7 +11,7 @@ from .parameters import takes
 from .runtime.cluster import connect
 from .runtime.progress import publish_lines
 from .stages.prepare import prepare_fit
-from .stages.zeroshot import fit_commit
+from .stages.zeroshot import fit_commit, with_text
 
 
 @flow(name="zeroshot-fit", flow_run_name="zeroshot fit {store}", persist_result=False)
@@ -28,9 +28,10 @@ def fit(options: FitOptions) -> Fitted:
         opened, commit, settings = prepare_fit(options)
         assert settings.zeroshot
         with opened.building_on(commit), opened.running() as run:
-            target = run.child("zeroshot")
-            fitted = Fitted.of(*fit_commit(commit, settings.zeroshot, target))
-            draft = replace(commit, zeroshot=target, settings=settings.to_record())
+            target, notes = run.child("zeroshot"), []
+            draft = with_text(commit, settings.zeroshot, run, notes)
+            fitted = fit_commit(draft, settings.zeroshot, target, notes)
+            draft = replace(draft, zeroshot=target, settings=settings.to_record())
             opened.commit(draft, after=commit)
         return fitted
 

@@ -1,108 +1,20 @@
-"""A zero-shot model's pictures, and its section of the report."""
+"""The pictures of a zero-shot model that `typica zeroshot evaluate` draws."""
 
 import io
-import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import PowerNorm
 
-from ..analysis.recognition import (
-    FIGURE_NAMES,
-    LEGEND,
-    Fitted,
-    caveats,
-    images_to_test,
-    percentages,
-)
 from ..methods.zeroshot.methods import Composition
-from ..methods.zeroshot.metrics import Measurement, measure
+from ..methods.zeroshot.metrics import Measurement
 from ..methods.zeroshot.model import ZeroShotModel
 from ..storage.files import replacing
-from ..storage.store.commits import Commit
-from ..storage.store.models import read_zeroshot_model, zeroshot_group
-from ..storage.store.root import Store
-from ..storage.store.selection import labelled_splits
+from ..wordnet import readable
 from .figures import ATYPICAL, drawing
 
 #: A picture with more classes than this shows the unseen ones and their relatives first.
 _MOST_CLASSES = 100
-#: The report is made in one process, so it measures an even sample of a split with more images.
-_MOST_IMAGES = 50_000
-
-
-@dataclass(frozen=True)
-class SectionTable:
-    """A table of the report: its title, its columns' titles, and its rows of cells."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A picture of the report: its title, and the bytes of its PNG file."""
-
-    title: str
-    png: bytes
-
-
-@dataclass(frozen=True)
-class Section:
-    """What the report's template shows of a zero-shot model.
-
-    Attributes
-    ----------
-    summary : str
-        One sentence on the method and the classes.
-    notes : list of str
-        Further sentences on the fit and the figures.
-    tables : list of SectionTable
-        The table of accuracy, if any split could be tested on.
-    pictures : list of Picture
-        A confusion matrix for each such split, and what each class is made of.
-    """
-
-    summary: str
-    notes: list[str]
-    tables: list[SectionTable]
-    pictures: list[Picture]
-
-
-def section(commit: Commit) -> Section:
-    """Measure and draw a commit's zero-shot model for the report.
-
-    Parameters
-    ----------
-    commit : Commit
-        A commit with a zero-shot model.
-
-    Returns
-    -------
-    Section
-        The model, measured on each labelled split but `train`.
-    """
-    model, notes = read_zeroshot_model(zeroshot_group(commit))
-    taxonomy = model.taxonomy
-    summary, *notes = Fitted.of(model, notes).lines()
-    rows, pictures = [], []
-    for split in labelled_splits(commit):
-        images = images_to_test(split, taxonomy, notes)
-        if not len(images):
-            continue
-        images = images[:: math.ceil(len(images) / _MOST_IMAGES)]
-        blocks = ((model.probabilities(part.features()), part.labels) for part in images.batches())
-        found = measure(blocks, len(images), len(taxonomy.classes), taxonomy.seen)
-        rows.append([f"{split.name}, {len(images):,} images", *percentages(found.figures)])
-        rows.append(["chance", *percentages(found.chance)])
-        pictures.append(Picture(f"Confusion on {split.name}", confusion_picture(model, found)))
-    tables = [SectionTable("Accuracy", ["Split", *FIGURE_NAMES], rows)] if rows else []
-    if rows:
-        notes += [LEGEND, *caveats(Store.open(commit.store).identity, model.settings, "")]
-    pictures.append(Picture("What each class is made of", composition_picture(model)))
-    return Section(summary, notes, tables, pictures)
 
 
 def write_pictures(folder: str, model: ZeroShotModel, found: Measurement) -> list[str]:
@@ -171,7 +83,7 @@ def _heat_map(model: ZeroShotModel, rows: np.ndarray, row_title: str, shown: Com
 
 
 def _name_ticks(axis: Any, model: ZeroShotModel, classes: np.ndarray, **style: Any) -> None:
-    names = [model.taxonomy.classes[index] for index in classes]
+    names = [readable(model.taxonomy.classes[index]) for index in classes]
     axis.set_ticks(range(len(names)), [n if len(n) < 24 else f"{n[:22]}…" for n in names], **style)
     for label, index in zip(axis.get_ticklabels(), classes, strict=True):
         if index >= model.taxonomy.seen:

@@ -142,7 +142,8 @@ def _read_columns(data: bytes, columns: list[str], where: str) -> pa.Table:
     return table
 
 
-def _decode(data: bytes, where: str) -> str:
+def decode_text(data: bytes, where: str) -> str:
+    """Decode the file `where` as UTF-8 or UTF-16, or raise a TypicaError that says what it is."""
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise TypicaError(f"{where} is a workbook or an archive: save the sheet as 'CSV UTF-8'.")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -156,7 +157,7 @@ def _decode(data: bytes, where: str) -> str:
 
 
 def _parse_text(data: bytes, where: str, names: Aliases, required: Sequence[str]) -> pd.DataFrame:
-    lines = io.StringIO(_decode(data, where).rstrip("\x1a"), newline=None)
+    lines = io.StringIO(decode_text(data, where).rstrip("\x1a"), newline=None)
     while (start := lines.tell()) < _HEADER_WITHIN * 2**10 and (line := lines.readline(2**16)):
         for delimiter in ",;\t|":
             header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])

@@ -18,8 +18,8 @@ from ..methods.zeroshot.embedding import Embedding, embed
 from ..methods.zeroshot.forest import Forest
 from ..methods.zeroshot.methods import Recipe
 from ..storage.store.arrays import Group
-from ..storage.store.models import read_histograms, write_histograms
-from ..storage.store.selection import Selection
+from ..storage.store.zeroshot.model import read_histograms, write_histograms
+from ..storage.store.zeroshot.selection import Selection
 from .zeroshot import FitContext, sums_in_part
 
 Value = TypeVar("Value")

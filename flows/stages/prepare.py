@@ -5,7 +5,7 @@ cluster are starting, and bad input is refused without waiting for them.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -17,15 +17,19 @@ from ...analysis.diff import list_as_before
 from ...errors import TypicaError
 from ...methods.zeroshot.hierarchy import Hierarchy
 from ...methods.zeroshot.settings import ZeroShotSettings
+from ...storage.class_lists import described, read_class_list
+from ...storage.decisions.record import Record
+from ...storage.decisions.rules import Rules
 from ...storage.files import require_not_input
 from ...storage.sources.listing import Listing
 from ...storage.sources.parallel import Mapper, map_locally
 from ...storage.store.commits import RESERVED, TRAIN, Commit, Split
 from ...storage.store.health import require_whole
 from ...storage.store.root import Store, require_writable
-from ...storage.store.selection import labelled_splits
 from ...storage.store.settings import Settings
+from ...storage.store.zeroshot.selection import labelled_splits
 from ...storage.tables import read_hierarchy
+from ...storage.text import require_images
 from ...storage.urls import is_local, resolve
 from ..options import EvaluationOptions, FitOptions, RunOptions
 from .model import Choice, choose_model
@@ -152,6 +156,50 @@ def _worth_resuming(store: Store, listing: Listing, model: tuple[Any, ...]) -> b
     return False
 
 
+def as_decided(
+    settings: ZeroShotSettings, store: str, classes: Collection[str]
+) -> ZeroShotSettings:
+    """Make zero-shot settings follow the classes that the owner has renamed, merged or dropped.
+
+    Without this, a hierarchy's former name for a class would count as an unseen class.
+
+    Parameters
+    ----------
+    settings : ZeroShotSettings
+        As the store remembers them. They stay so there, since a decision can be undone.
+    store : str
+        The store's URL.
+    classes : collection of str
+        The classes of `train`, as decided.
+
+    Returns
+    -------
+    ZeroShotSettings
+    """
+    record = Record(store)
+    rules = Rules(record.read_new())
+    changes = [change.decision for change in rules.classes if change.decision.name not in classes]
+    fates = {change.name: rules.fate(change.name) for change in changes}
+    # A class that was asked for as unseen stays so, and must not hide the one it was merged into.
+    merged = {change.name for change in changes if change.merges}
+    for name in settings.unseen:
+        if name in merged or fates.get(name, (name, False))[1]:
+            del fates[name]
+    names = {name: now for name, (now, dropped) in fates.items() if now in classes and not dropped}
+    dropped = [name for name, (_, dropped) in fates.items() if dropped]
+    return settings.renamed(names, dropped) if names or dropped else settings
+
+
+def with_list_read(options: FitOptions) -> FitOptions:
+    """Move the classes of `unseen_list` to `unseen`, so that a pipe is read only once."""
+    if not options.unseen_list:
+        return options
+    commit = Store.open(options.store).latest()
+    known = _known_classes(commit, _with_hierarchy(commit, options.hierarchy)[0].zeroshot)
+    unseen = [*(options.unseen or ()), *read_class_list(options.unseen_list, known)]
+    return replace(options, unseen=unseen, unseen_list=None)
+
+
 def prepare_fit(options: FitOptions) -> tuple[Store, Commit, Settings]:
     """Work out the settings of a zero-shot fit.
 
@@ -177,12 +225,19 @@ def prepare_fit(options: FitOptions) -> tuple[Store, Commit, Settings]:
     commit = store.latest()
     with store.building_on(commit):
         require_whole(store, commit)
-    settings, zeroshot, is_new = _with_hierarchy(commit, options.hierarchy)
-    defaults = ZeroShotSettings(zeroshot.hierarchy)
+    options = with_list_read(options)
+    settings, is_new = _with_hierarchy(commit, options.hierarchy)
+    if not (settings.zeroshot or options.unseen):
+        raise _no_model(commit)
+    hierarchy = settings.zeroshot.hierarchy if settings.zeroshot else None
+    defaults = ZeroShotSettings(hierarchy, "prototypes" if hierarchy else "names")
     changes = {name: getattr(defaults, name) for name in options.cleared()} | options.given()
-    zeroshot = replace(zeroshot, **changes)
+    if "unseen" in changes:
+        texts = described(changes["unseen"], _known_classes(commit, settings.zeroshot))
+        changes |= {"unseen": list(texts), "descriptions": {n: t for n, t in texts.items() if t}}
+    zeroshot = replace(settings.zeroshot or defaults, **changes)
     try:
-        zeroshot.check(commit.classes, list(commit.splits), strict=is_new)
+        _check(store, commit, zeroshot, is_new)
     except TypicaError as error:
         kept = [f"--{name}" for name in zeroshot.options().keys() - changes.keys() - {"method"}]
         if not kept:
@@ -239,9 +294,14 @@ def prepare_evaluation(options: EvaluationOptions) -> EvaluationPlan:
     named = [commit.split(options.split)] if options.split else labelled_splits(commit)
     split = named[0] if named else commit.splits[TRAIN]
     refits = options.hierarchy or options.seeds is not None or options.given()
-    held_out = options.held_out or ([1] if refits or split.name == TRAIN else [])
+    stored = Settings.of(commit).zeroshot
+    # A model that learnt from no label can be measured on train, like on any other split.
+    learnt_here = split.name == TRAIN and not (stored and set(commit.classes) <= set(stored.unseen))
+    held_out = options.held_out or ([1] if refits or learnt_here else [])
     if not held_out:
-        return EvaluationPlan(store, commit, _with_hierarchy(commit, None)[1], split, [])
+        if not stored:
+            raise _no_model(commit)
+        return EvaluationPlan(store, commit, stored, split, [])
 
     if store.identity.family.learns_from_labels:
         raise TypicaError(
@@ -255,25 +315,48 @@ def prepare_evaluation(options: EvaluationOptions) -> EvaluationPlan:
             f"give no negative numbers, and from 1 to {MAX_TRIALS:,} trials in all."
         )
     require_writable(store.url)
-    _, settings, is_new = _with_hierarchy(commit, options.hierarchy)
+    with_hierarchy, is_new = _with_hierarchy(commit, options.hierarchy)
+    if not (with_hierarchy.zeroshot or options.method):
+        raise _no_model(commit)
+    settings = with_hierarchy.zeroshot or ZeroShotSettings(None)
     if options.method not in (None, settings.method):
         settings = ZeroShotSettings(settings.hierarchy)
-    settings = replace(settings, unseen=(), **options.given())
-    settings.check(commit.classes, list(commit.splits), strict=is_new)
+    settings = as_decided(
+        replace(settings, unseen=(), **options.given()), store.url, commit.classes
+    )
+    _check(store, commit, settings, is_new)
     trials = [(q, seed) for q in dict.fromkeys(held_out) for seed in range(first, first + seeds)]
     return EvaluationPlan(store, commit, settings, split, trials)
 
 
-def _with_hierarchy(commit: Commit, url: str | None) -> tuple[Settings, ZeroShotSettings, bool]:
-    """A commit's settings with the hierarchy at `url`, their zero-shot part, and if it is new."""
-    settings = before = Settings.of(commit)
+def _with_hierarchy(commit: Commit, url: str | None) -> tuple[Settings, bool]:
+    """A commit's settings with the hierarchy at `url`, or else its tree's, and if it is new."""
+    before = Settings.of(commit)
     if url:
-        settings = before.with_hierarchy(read_hierarchy(url), url)
-    elif before.tree and not before.zeroshot:
-        settings = before.with_hierarchy(Hierarchy(before.tree), None)
-    if not settings.zeroshot:
-        raise TypicaError(
-            f"{commit.store} has no zero-shot model yet: name a table of classes and groups with "
-            "--hierarchy FILE."
-        )
-    return settings, settings.zeroshot, bool(url) and before.is_new(settings.zeroshot.hierarchy)
+        hierarchy = read_hierarchy(url)
+        return before.with_hierarchy(hierarchy, url), before.is_new(hierarchy)
+    if before.tree and not before.zeroshot:
+        return before.with_hierarchy(Hierarchy(before.tree), None), False
+    return before, False
+
+
+def _known_classes(commit: Commit, settings: ZeroShotSettings | None) -> set[str]:
+    return {
+        *commit.classes,
+        *(settings.hierarchy.groups if settings and settings.hierarchy else ()),
+    }
+
+
+def _check(store: Store, commit: Commit, settings: ZeroShotSettings, strict: bool) -> None:
+    as_decided(settings, store.url, commit.classes).check(
+        commit.classes, list(commit.splits), strict
+    )
+    if settings.reads_names:
+        require_images(store)
+
+
+def _no_model(commit: Commit) -> TypicaError:
+    return TypicaError(
+        f"{commit.store} has no zero-shot model yet: give `typica zeroshot fit` the classes with "
+        "--unseen or --unseen-list, or a table of classes and groups with --hierarchy FILE."
+    )

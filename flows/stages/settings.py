@@ -18,7 +18,7 @@ from ..options import RunOptions
 from .decisions import Decided, apply_decisions
 from .diff import Diff
 from .model import pretrained_head, read_head_option
-from .prepare import Preparation
+from .prepare import Preparation, as_decided
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def plan_run(store: Store, diff: Diff, found: Preparation, options: RunOptions) 
     if not found.store and not store.identity.needs_training:
         pretrained_head(store, decided.classes, settings.head)
     is_new = before.is_new(found.hierarchy)
-    zeroshot = fitting_zeroshot(settings, decided, notes, strict=is_new)
+    zeroshot = fitting_zeroshot(store, settings, decided, notes, strict=is_new)
 
     changed = settings != before
     if previous:
@@ -100,7 +100,7 @@ def plan_run(store: Store, diff: Diff, found: Preparation, options: RunOptions) 
 
 
 def fitting_zeroshot(
-    settings: Settings, decided: Decided, notes: list[str], strict: bool = False
+    store: Store, settings: Settings, decided: Decided, notes: list[str], strict: bool = False
 ) -> ZeroShotSettings | None:
     """Return the zero-shot settings if they fit the collection. Otherwise add to `notes`.
 
@@ -108,7 +108,8 @@ def fitting_zeroshot(
     """
     try:
         if settings.zeroshot:
-            settings.zeroshot.check(decided.classes, list(decided.tables), strict=strict)
+            current = as_decided(settings.zeroshot, store.url, decided.classes)
+            current.check(decided.classes, list(decided.tables), strict=strict)
     except TypicaError as error:
         if strict:
             raise
@@ -150,7 +151,10 @@ def _updated(
         tree=tree,
     )
     if "hierarchy" in options.cleared():
-        zeroshot = settings.zeroshot if tree else None
+        zeroshot = settings.zeroshot
+        if zeroshot and not tree:
+            by_name = zeroshot.reads_names and zeroshot.unseen
+            zeroshot = replace(zeroshot, hierarchy=None) if by_name else None
         settings = replace(settings, hierarchy=None, use_tree=True, zeroshot=zeroshot)
     if hierarchy:
         return settings.with_hierarchy(hierarchy, options.hierarchy)

@@ -16,7 +16,7 @@ from ...methods.zeroshot.embedding import Embedding, embed
 from ...methods.zeroshot.forest import Forest, join
 from ...methods.zeroshot.methods import Recipe
 from ...storage.store.arrays import Group
-from ...storage.store.selection import Selection
+from ...storage.store.zeroshot.selection import Selection
 from ...tasks import topics as tasks
 from ...tasks.zeroshot import FitContext
 from ..runtime.fanout import Window, cluster, fan_out

@@ -3,7 +3,7 @@
 A class is *seen* if it has training images, and *unseen* otherwise. The user puts classes into
 *groups*, and may say which seen classes an unseen one is *like*. Those seen classes are its
 *relatives*, from which a model infers its *signature*: the row that images are compared with.
-Classes that always score the same are *tied*.
+A class can also be known by its name alone. Classes that always score the same are *tied*.
 
 =============  ==============================================================================
 `hierarchy`    The user's groups, and their match to the classes of a collection
@@ -13,6 +13,9 @@ Classes that always score the same are *tied*.
 `embedding`    The whitened space in which classes are compared
 `topics`       The topic model, which joins a `forest` and `plsa`
 `calibration`  Weighing unseen classes against seen ones
+`names`        How well a class's name describes an image
+`protection`   Limiting what seen classes lose on single images
+`adaptation`   Learning from a split which unseen classes it has
 `metrics`      The measures of accuracy
 =============  ==============================================================================
 
@@ -22,5 +25,5 @@ Model*. This module holds only the names of the choices, so that importing it do
 
 from typing import Literal
 
-Method = Literal["prototypes", "topics", "paper"]
+Method = Literal["prototypes", "names", "topics", "paper"]
 Codebook = Literal["coarse", "fine", "jcofi", "cofi"]

@@ -36,14 +36,14 @@ class Calibration:
 
     def logits(self, scores: np.ndarray, unseen: np.ndarray) -> np.ndarray:
         """The logits of `scores`, of which `unseen` marks those of unseen classes."""
-        scores = scores.astype(np.float64)
         return self.sharpness * np.where(unseen, self.slope * scores + self.offset, scores)
 
-    def probabilities(self, scores: np.ndarray, seen: int) -> np.ndarray:
-        """p(class | image) from (image, class) `scores`, whose first `seen` classes are seen."""
-        # The floor keeps the order among unseen classes when a seen one is all but certain.
-        logits = self.logits(scores, np.arange(scores.shape[1]) >= seen)
-        return softmax(np.maximum(logits - logits.max(axis=1, keepdims=True), -700), axis=1)
+
+def probabilities_of(logits: np.ndarray) -> np.ndarray:
+    """p(class | image) from (image, class) `logits`."""
+    logits = logits.astype(np.float64)
+    # The floor keeps the order among unseen classes when a seen one is all but certain.
+    return softmax(np.maximum(logits - logits.max(axis=1, keepdims=True), -700), axis=1)
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,11 @@ class FoldScores:
     scores: np.ndarray
     unseen: np.ndarray
     weights: np.ndarray
+
+
+def fold_numbers(labels: np.ndarray, folds: int) -> np.ndarray:
+    """Deal the images of each class out to `folds` folds in turn. `labels` must be sorted."""
+    return (np.arange(len(labels)) - np.searchsorted(labels, labels)) % folds
 
 
 def validation_fold(
@@ -127,8 +132,7 @@ def validation_fold(
         closeness = 2 * like[unseen, kept] + (members[kept] @ members[stand_in])
         closest = np.argsort(-closeness, kind="stable")[: like[unseen, : taxonomy.seen].sum()]
         like[stand_in] = np.isin(np.arange(len(like)), np.array(kept)[closest])
-    place = np.arange(len(labels)) - np.searchsorted(labels, labels)
-    in_fold = (place % FOLDS == number) & (np.bincount(labels)[labels] > 1)
+    in_fold = (fold_numbers(labels, FOLDS) == number) & (np.bincount(labels)[labels] > 1)
     renumbered = np.argsort([*kept, *held])[labels]
     tested = in_fold | (renumbered >= len(kept))
     return ValidationFold(replace(taxonomy, like=like).rearranged(kept, held), renumbered, tested)
@@ -164,7 +168,7 @@ def fit_calibration(folds: Sequence[FoldScores], taxonomy: Taxonomy) -> Calibrat
     """
     from scipy.optimize import minimize
 
-    scores = np.concatenate([fold.scores for fold in folds])
+    scores = np.concatenate([fold.scores for fold in folds]).astype(np.float64)
     unseen = np.concatenate([fold.unseen for fold in folds])
     weights = np.concatenate([fold.weights for fold in folds])
     if unseen.all() or not unseen.any():
@@ -185,7 +189,9 @@ def fit_calibration(folds: Sequence[FoldScores], taxonomy: Taxonomy) -> Calibrat
         # The penalty keeps a tiny or separable collection near the default values.
         return log_loss + change @ change / 2 / len(scores)
 
-    fitted = moved(minimize(loss, np.zeros(3), method="L-BFGS-B", bounds=[(-4, 4)] * 3).x)
+    # With a slope near 1 or above, an unseen class would take its relatives' most typical images.
+    bounds = [(-4, 4), (-4, 0.25), (-4, 4)]
+    fitted = moved(minimize(loss, np.zeros(3), method="L-BFGS-B", bounds=bounds).x)
     logits = fitted.logits(scores, is_unseen)
     best_seen = np.where(is_unseen, -np.inf, logits).max(axis=1)
     best_unseen = np.where(is_unseen, logits, -np.inf).max(axis=1)

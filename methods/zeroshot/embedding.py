@@ -38,9 +38,11 @@ class Embedding:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """Map `features` of shape (image, feature) to points of shape (image, axis)."""
-        return unit(
-            (_power_normalised(self.scaling(features), self.power) - self.centre) @ self.axes
-        )
+        return unit(self.project(features))
+
+    def project(self, features: np.ndarray) -> np.ndarray:
+        """Do the same, but keep the points' lengths."""
+        return (_power_normalised(self.scaling(features), self.power) - self.centre) @ self.axes
 
     def between_classes(self, features: np.ndarray, labels: np.ndarray, count: int) -> "Embedding":
         """Keep only the directions in which the means of `count` classes differ."""
@@ -54,7 +56,9 @@ def embed(features: np.ndarray, embedding: Embedding | None) -> np.ndarray:
     return embedding(features) if embedding else features
 
 
-def fit_whitening(features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy) -> Embedding:
+def fit_whitening(
+    features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy | None = None
+) -> Embedding:
     """Learn the embedding in which images scatter equally in all directions around their class.
 
     The scatter is shrunk towards a sphere first, so that few images are enough.
@@ -64,8 +68,8 @@ def fit_whitening(features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy) 
     features : ndarray of shape (image, feature)
         Training images of every seen class.
     labels : ndarray of shape (image,)
-        Their classes, as indices into `taxonomy`.
-    taxonomy : Taxonomy
+        Their classes, numbered from 0 without gaps.
+    taxonomy : Taxonomy, optional
         Gives the groups. Differences between the classes of one group partly count as noise.
 
     Returns
@@ -77,18 +81,22 @@ def fit_whitening(features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy) 
     # Histograms and rectified activations compare better by their square roots.
     power = 1.0 if _signed(features, scaling) else 0.5
     points = _power_normalised(scaling(features), power)
-    centre = points.mean(axis=0)
+    classes = labels.max() + 1
+    # Centred on itself, a single class would have no direction left.
+    centre = points.mean(axis=0) * np.float32(classes > 1)
     points -= centre
     width = points.shape[1]
     basis = _principal_axes(points) if width > _MOST_AXES else np.eye(width, dtype=np.float32)
     points = points @ basis
-    means = class_sums(points, labels, taxonomy.seen) / np.bincount(labels)[:, None].astype("f4")
+    means = class_sums(points, labels, classes) / np.bincount(labels)[:, None].astype("f4")
     points -= means[labels]
-    members = taxonomy.membership[: taxonomy.seen].astype(np.float32)
-    siblings = members @ members.T * ~np.eye(taxonomy.seen, dtype=bool)
-    counts = siblings.sum(axis=1, keepdims=True)
-    apart = (means - siblings @ means / np.maximum(counts, 1)) * (counts > 0)
-    scatter = points.T @ points / len(points) + _SIBLING_NOISE * apart.T @ apart / len(apart)
+    scatter = points.T @ points / len(points)
+    if taxonomy:
+        members = taxonomy.membership[:classes].astype(np.float32)
+        siblings = members @ members.T * ~np.eye(classes, dtype=bool)
+        counts = siblings.sum(axis=1, keepdims=True)
+        apart = (means - siblings @ means / np.maximum(counts, 1)) * (counts > 0)
+        scatter = scatter + _SIBLING_NOISE * apart.T @ apart / len(apart)
     variances, directions = np.linalg.eigh(scatter)
     scales = np.sqrt(np.maximum(variances, 0) + variances.mean() + 1e-12)
     return Embedding(power, centre, basis @ (directions / scales), scaling)

@@ -42,6 +42,16 @@ class Hierarchy:
     like: Links = field(default_factory=dict)
     nested: bool = False
 
+    def renamed(self, names: Mapping[str, str], dropped: Collection[str] = ()) -> "Hierarchy":
+        """Give classes new `names`, which merges any that get the same, and leave out `dropped`."""
+        groups = {name: some for name, some in self.groups.items() if name not in dropped}
+        like = {
+            name: [names.get(other, other) for other in others if other not in dropped]
+            for name, others in self.like.items()
+            if name not in dropped
+        }
+        return Hierarchy(_renamed(groups, names), _renamed(like, names), self.nested)
+
 
 @dataclass(frozen=True)
 class Taxonomy:
@@ -122,7 +132,7 @@ class Taxonomy:
         seen = seen[:, seen.any(axis=0)]
         return (seen / seen.sum(axis=0) / rng.standard_exponential(seen.shape)).argmax(axis=1)
 
-    def hold_out(self, q: int, seed: int) -> list[str]:
+    def hold_out(self, q: int, seed: int, by_fives: bool = False) -> list[str]:
         """Choose seen classes to treat as unseen in a test.
 
         Parameters
@@ -132,6 +142,8 @@ class Taxonomy:
             seen class in every group, and two in all.
         seed : int
             Seeds the choice.
+        by_fives : bool, default=False
+            Whether to take random groups of five classes, as there is no hierarchy.
 
         Returns
         -------
@@ -140,6 +152,8 @@ class Taxonomy:
         """
         seen, rng = self.membership[: self.seen], np.random.default_rng(seed)
         held = np.zeros(self.seen, bool)
+        if by_fives:
+            seen = rng.permutation(self.seen)[:, None] // 5 == np.arange(self.seen // 5 + 1)
         for members in sorted(seen.T, key=np.sum):
             for candidate in rng.permutation(np.flatnonzero(members & ~held)):
                 its_groups = seen[:, seen[candidate]]
@@ -184,23 +198,79 @@ def match(
     TypicaError
         If a name is unknown or misspelt, or if there are too few or too many classes.
     """
+    taxonomy, notes = _match(hierarchy, trained, hidden, strict, by_name=False)
+    seen, unseen = taxonomy.seen, taxonomy.unseen
+    if seen < 2:
+        raise TypicaError(
+            f"A hierarchy needs two seen classes, not {seen}: train on more, or choose "
+            "--method names."
+        )
+    counts = np.count_nonzero(taxonomy.relative_weights, axis=1)
+    if unrelated := [name for name, count in zip(unseen, counts, strict=True) if count == 0]:
+        notes.append(
+            f"Left out the unseen {listed(unrelated, _NAMED)}: give each a group with seen classes "
+            "in it, name some under `like`, or choose --method names."
+        )
+    if with_one := [name for name, count in zip(unseen, counts, strict=True) if count == 1]:
+        notes.append(
+            f"The unseen {listed(with_one, _NAMED)} can draw on only one seen relative: "
+            "two or more give far better results."
+        )
+    return taxonomy.rearranged(range(seen), seen + np.flatnonzero(counts)), notes
+
+
+def match_names(
+    hierarchy: Hierarchy | None,
+    trained: Sequence[str],
+    hidden: Collection[str] = (),
+    strict: bool = True,
+) -> tuple[Taxonomy, list[str]]:
+    """Do as `match` does for classes that are known by name, and so need no group or relative."""
+    taxonomy, notes = _match(hierarchy or Hierarchy({}), trained, hidden, strict, by_name=True)
+    if len(taxonomy.classes) < 2:
+        raise TypicaError(
+            f"Zero-shot needs two classes to choose from, not {len(taxonomy.classes)}: "
+            "name more with --unseen or --unseen-list."
+        )
+    seen = taxonomy.classes[: taxonomy.seen]
+    new = sorted(set(hidden) & set(taxonomy.unseen) - set(trained))
+    if alike := [f"{n!r} and {other!r}" for n in new[:100] if (other := _misspelt(n, seen))]:
+        notes.append(f"These are taken to be different classes: {listed(alike, _NAMED, str)}.")
+    return taxonomy, notes
+
+
+def _match(
+    hierarchy: Hierarchy,
+    trained: Sequence[str],
+    hidden: Collection[str],
+    strict: bool,
+    by_name: bool,
+) -> tuple[Taxonomy, list[str]]:
+    """All the classes that are named or trained on, whether they have relatives or not."""
     notes: list[str] = []
     spelling = _spellings(hierarchy, trained, hidden)
     if changed := [f"{old!r} as {new!r}" for old, new in spelling.items()]:
-        notes.append(f"Read the hierarchy's {listed(changed, _NAMED, str)}.")
+        notes.append(f"Read {listed(changed, _NAMED, str)}.")
     hidden = {spelling.get(name, name) for name in hidden}
     seen = [name for name in trained if name not in hidden]
-    groups, like = (_renamed(table, spelling) for table in (hierarchy.groups, hierarchy.like))
-    like = {name: [spelling.get(other, other) for other in others] for name, others in like.items()}
-    if missing := hidden - set(groups):
+    hierarchy = hierarchy.renamed(spelling)
+    groups, like = hierarchy.groups, hierarchy.like
+    if (missing := hidden - set(groups)) and not by_name:
         name = min(missing)
-        raise TypicaError(f"The unseen class {name!r} is not in the hierarchy{hint(name, groups)}")
+        raise TypicaError(
+            f"The unseen class {name!r} is not in the hierarchy{hint(name, groups)} "
+            "With --method names it need not be."
+        )
     if hierarchy.nested:
         groups = groups_from_graph(groups, seen, sorted(hidden))
-    unseen = sorted(set(groups) - set(seen))
-    notes += _check_names(groups, like, trained, seen, strict)
-
-    if ungrouped := [name for name in seen if not groups.get(name)]:
+    unseen = sorted({*groups, *hidden} - set(seen))
+    notes += _check_names(groups, like, {*trained, *hidden}, trained, strict)
+    if seen and hierarchy.groups and not set(groups) & set(seen) and not like:
+        raise TypicaError(
+            f"The hierarchy names none of the training classes ({listed(seen)}): "
+            "spell its classes as the collection does."
+        )
+    if hierarchy.groups and (ungrouped := [name for name in seen if not groups.get(name)]):
         notes.append(
             f"No group is given for {listed(ungrouped, _NAMED)}: each stands in a group of its own."
         )
@@ -208,19 +278,7 @@ def match(
         notes.append(
             f"Ignored {listed(ignored, _NAMED)} under `like`: only seen classes count there."
         )
-    taxonomy = _taxonomy(seen, unseen, groups, like)
-    counts = np.count_nonzero(taxonomy.relative_weights, axis=1)
-    if unrelated := [name for name, count in zip(unseen, counts, strict=True) if count == 0]:
-        notes.append(
-            f"Left out the unseen {listed(unrelated, _NAMED)}: "
-            "give each a group with seen classes in it, or name some under `like`."
-        )
-    if with_one := [name for name, count in zip(unseen, counts, strict=True) if count == 1]:
-        notes.append(
-            f"The unseen {listed(with_one, _NAMED)} can draw on only one seen relative: "
-            "two or more give far better results."
-        )
-    return taxonomy.rearranged(range(len(seen)), len(seen) + np.flatnonzero(counts)), notes
+    return _taxonomy(seen, unseen, groups, like), notes
 
 
 def _taxonomy(seen: list[str], unseen: list[str], groups: Links, like: Links) -> Taxonomy:
@@ -237,12 +295,10 @@ def _taxonomy(seen: list[str], unseen: list[str], groups: Links, like: Links) ->
 
 
 def _check_names(
-    groups: Links, like: Links, trained: Sequence[str], seen: Sequence[str], strict: bool
+    groups: Links, like: Links, named: set[str], trained: Sequence[str], strict: bool
 ) -> list[str]:
-    """Refuse too few, too many or unknown names. Return a note on each that looks misspelt."""
-    if len(seen) < 2:
-        raise TypicaError(f"Zero-shot needs two seen classes, not {len(seen)}: train on more.")
-    known = {*groups, *trained}
+    """Refuse too many or unknown names. Return a note on each that looks misspelt."""
+    known = {*groups, *named}
     group_names = {group for some in groups.values() for group in some}
     if max(len(known), len(group_names)) > MAX_CLASSES:
         raise TypicaError(f"Zero-shot takes up to {MAX_CLASSES:,} classes and groups: use fewer.")
@@ -255,15 +311,12 @@ def _check_names(
     ]
     if doubts and strict:
         raise TypicaError(doubts[0])
-    if not set(groups) & set(seen) and not like:
-        raise TypicaError(
-            f"The hierarchy names none of the training classes ({listed(seen)}): "
-            "spell its classes as the collection does."
-        )
     for name, others in like.items():
         if unknown := set(others) - known:
             other = min(unknown)
-            raise TypicaError(f"{name!r} is like {other!r}, which is no class{hint(other, seen)}")
+            raise TypicaError(
+                f"{name!r} is like {other!r}, which is no class{hint(other, trained)}"
+            )
     return doubts
 
 

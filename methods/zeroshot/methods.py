@@ -27,6 +27,10 @@ MAX_TOPICS = 1_024
 
 #: The share of an unseen class's score that comes from the one relative nearest to the image.
 _NEAREST_RELATIVE = 0.45
+#: In the method `names`, what each kind of evidence is multiplied by to give a logit.
+_SEEN_IMAGES, _SEEN_NAME, _UNSEEN_NAME, _RELATIVES = 15.0, 100.0, 200.0, 4.5
+#: The same for the choice among the seen classes, whose images tell them apart better than names.
+_AMONG_IMAGES, _AMONG_NAME = 22.0, 40.0
 
 
 @dataclass(frozen=True)
@@ -95,17 +99,20 @@ class ZeroShotMethod(ABC):
     Attributes
     ----------
     calibration_folds : int
-        How many folds the calibration is fitted on. With 0, the scores are the probabilities.
-    can_refine : bool
-        Whether unlabelled images can improve the signatures. These must then be of unit length.
+        How many folds of held-out classes the calibration is fitted on, if it has one.
+    reference_folds : int
+        How many folds of held-out images show what the seen classes lose. With 0, they are not
+        protected, and the method learns nothing from a split.
+    reads_names : bool
+        Whether it compares images with the classes' names, and so needs no hierarchy.
     fold_in_steps : int
         The steps of EM that find a new image's topics, if the method has a topic model.
     tie_remedy : str
         What a user can give to tell tied classes apart.
     """
 
-    calibration_folds = 0
-    can_refine = False
+    calibration_folds = reference_folds = 0
+    reads_names = False
     fold_in_steps = 0
     tie_remedy = "other groups, or `like`"
 
@@ -127,6 +134,13 @@ class ZeroShotMethod(ABC):
         """For every class, the first class that always scores the same."""
         return first_equal(model.signatures)
 
+    def logits(
+        self, model: ZeroShotModel, features: np.ndarray, likeness: np.ndarray | None
+    ) -> np.ndarray:
+        """The (image, class) logits of single images, given their `likeness` to any names."""
+        scores = self.scores(model, model.locate(features))
+        return model.calibration.logits(scores, np.arange(scores.shape[1]) >= model.taxonomy.seen)
+
     @abstractmethod
     def signatures(self, model: ZeroShotModel) -> np.ndarray:
         """One row for every class, seen or unseen, which images are compared with."""
@@ -141,14 +155,13 @@ class ZeroShotMethod(ABC):
 
 
 class Prototypes(ZeroShotMethod):
-    """The default: cosines to class prototypes, in features that are whitened within classes.
+    """Cosines to class prototypes, in features that are whitened within classes.
 
     A seen class's prototype is its mean direction, and an unseen class's is the weighted mean of
     its relatives' prototypes.
     """
 
-    calibration_folds = 5
-    can_refine = True
+    calibration_folds = reference_folds = 5
 
     def fit_embedding(
         self, features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy
@@ -174,7 +187,7 @@ class Prototypes(ZeroShotMethod):
         return np.vstack([seen, unit(model.taxonomy.relative_weights @ seen)])
 
     def scores(self, model: ZeroShotModel, points: np.ndarray) -> np.ndarray:
-        """Cosines. Until it is refined, an unseen class blends in its nearest relative's cosine."""
+        """Cosines. An unseen class blends in the cosine of its nearest relative."""
         scores = points @ model.signatures.T
         if model.refined is None:
             for index, relatives in enumerate(model.taxonomy.relatives, model.taxonomy.seen):
@@ -189,11 +202,53 @@ class Prototypes(ZeroShotMethod):
         return Composition(likeness, seen, "seen class", "cosine of prototypes")
 
 
+class ByName(Prototypes):
+    """Unseen classes by how well their names describe an image, and seen ones by their images too.
+
+    Each kind of evidence is measured from its usual value for an image of the class, so the weights
+    hold for any collection, and nothing is calibrated on the seen classes' names.
+    """
+
+    calibration_folds = 0
+    reads_names = True
+    tie_remedy = "other names or descriptions"
+
+    def first_tied(self, model: ZeroShotModel) -> np.ndarray:
+        """Unseen classes tie when they have the same relatives, and names that read the same."""
+        assert model.names
+        seen = model.taxonomy.seen
+        unseen = np.hstack([model.names.vectors[seen:], model.taxonomy.relative_weights])
+        return np.append(np.arange(seen), seen + first_equal(unseen))
+
+    def logits(
+        self, model: ZeroShotModel, features: np.ndarray, likeness: np.ndarray | None
+    ) -> np.ndarray:
+        """Only its name speaks for an unseen class, so that counts for more than a seen one's."""
+        assert likeness is not None
+        seen = model.taxonomy.seen
+        if not seen:
+            return _SEEN_NAME * likeness[:, model.first_tied]
+        cosines = model.locate(features) @ model.signatures.T
+        usual = np.linalg.norm(model.means, axis=1).mean()
+        related = model.taxonomy.relative_weights.any(axis=1) * (cosines[:, seen:] - usual / 2)
+        on_seen = _SEEN_IMAGES * (cosines[:, :seen] - usual) + _SEEN_NAME * likeness[:, :seen]
+        on_unseen = _RELATIVES * related + _UNSEEN_NAME * likeness[:, seen:]
+        among = _AMONG_IMAGES * cosines[:, :seen] + _AMONG_NAME * likeness[:, :seen]
+        on_unseen += (among.max(axis=1) - on_seen.max(axis=1))[:, None]
+        return np.hstack([among, on_unseen])[:, model.first_tied]
+
+    def composition(self, model: ZeroShotModel, classes: np.ndarray, most: int) -> Composition:
+        """How alike the classes' names are, apart from what all names have in common."""
+        assert model.names
+        names = unit(model.names.vectors - model.names.vectors.mean(axis=0))[classes]
+        return Composition(np.maximum(names @ names.T, 0), classes, "class", "likeness of names")
+
+
 class Topics(Prototypes):
     """The paper's forest and pLSA, with classes scored as prototypes among topic distributions."""
 
     # Each fold refits a forest and pLSA, so fewer are used.
-    calibration_folds = 3
+    calibration_folds = reference_folds = 3
     # Stopping early leaves an image weight on its second-best topics, which unseen classes need.
     fold_in_steps = 10
 
@@ -254,6 +309,12 @@ class Paper(ZeroShotMethod):
         mass = points.astype(np.float64) @ model.signatures.T
         return (mass / mass.sum(axis=1, keepdims=True))[:, model.first_tied]
 
+    def logits(
+        self, model: ZeroShotModel, features: np.ndarray, likeness: np.ndarray | None
+    ) -> np.ndarray:
+        """The scores are the probabilities."""
+        return np.log(np.maximum(self.scores(model, model.locate(features)), 1e-300))
+
     def composition(self, model: ZeroShotModel, classes: np.ndarray, most: int) -> Composition:
         """Each class's set of topics."""
         return Composition(model.signatures[classes], None, "topic", "in its set")
@@ -261,6 +322,7 @@ class Paper(ZeroShotMethod):
 
 METHODS: dict[Method, ZeroShotMethod] = {
     "prototypes": Prototypes(),
+    "names": ByName(),
     "topics": Topics(),
     "paper": Paper(),
 }

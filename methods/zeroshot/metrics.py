@@ -115,12 +115,17 @@ def measure(
         _mean(among_unseen[seen:].diagonal() / sizes[seen:]),
         on_seen,
         on_unseen,
-        2 * on_seen * on_unseen / (on_seen + on_unseen or 1),
+        harmonic_mean(on_seen, on_unseen),
         *(_mean(column) for column in np.transpose(pairs)),
     )
     levels = [1 / max(classes - seen, 1), 1 / classes, 1 / classes, 1 / classes, 0.5, 0.5]
     chance = Figures(*np.where(np.isnan(astuple(figures)), np.nan, levels).tolist())
     return Measurement(figures, chance, confusion)
+
+
+def harmonic_mean(seen: float, unseen: float) -> float:
+    """H, from the accuracies on seen and on unseen classes."""
+    return 2 * seen * unseen / (seen + unseen or 1)
 
 
 def mean_and_spread(trials: Sequence[Figures]) -> tuple[Figures, Figures]:

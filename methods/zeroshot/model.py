@@ -1,27 +1,51 @@
 """A zero-shot model, and the steps that fit one. The flow runs the same steps on a cluster."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logsumexp
 
-from ..vectors import unit
-from .calibration import Calibration, FoldScores, fit_calibration, top_scores, validation_fold
+from ..vectors import batches
+from .adaptation import Adaptation, Control, Images, adapt
+from .calibration import (
+    Calibration,
+    FoldScores,
+    fit_calibration,
+    fold_numbers,
+    probabilities_of,
+    top_scores,
+    validation_fold,
+)
 from .embedding import Embedding, class_sums, embed
 from .hierarchy import Taxonomy
 from .methods import METHODS, ZeroShotMethod
+from .names import Names
+from .protection import Reference, accuracies, fit_margins
 from .settings import ZeroShotSettings
 
 if TYPE_CHECKING:  # It imports Numba, which the default method has no use for.
     from .topics import TopicModel
 
-#: When unlabelled images refine a prototype, the inferred one counts as this many images.
-_PRIOR_IMAGES = 2.0
 
-_REFINING_STEPS = 15
+@dataclass(frozen=True)
+class Training:
+    """The sample of training images that calibrates a model, and that splits are held against.
+
+    Attributes
+    ----------
+    features : ndarray of shape (image, feature)
+        Images of every seen class.
+    labels : ndarray of shape (image,)
+        Their classes, as sorted indices into the taxonomy.
+    reference : Reference or None
+        What the model makes of them when it is fitted without them, once that is known.
+    """
+
+    features: np.ndarray
+    labels: np.ndarray
+    reference: Reference | None = None
 
 
 @dataclass(frozen=True)
@@ -42,8 +66,16 @@ class ZeroShotModel:
         Each seen class's mean image after those steps. With topics, this is Eq. 8.
     calibration : Calibration
         Turns scores into probabilities, if the method is calibrated.
+    names : Names or None
+        The classes' names, if the method reads them.
+    margins : ndarray of shape (seen class,) or None
+        The odds that an unseen class needs in order to take a single image from each seen class.
+    costs : ndarray of shape (seen class, 2) or None
+        Each seen class's accuracy on single images, without and with the unseen classes.
+    adaptation : Adaptation or None
+        What it has learnt from unlabelled images.
     refined : ndarray of shape (unseen class, axis or topic) or None
-        The unseen classes' prototypes, if they were learnt from unlabelled images.
+        The unseen classes' prototypes, where typica 0.1 learnt them from unlabelled images.
     """
 
     settings: ZeroShotSettings
@@ -52,6 +84,10 @@ class ZeroShotModel:
     topic_model: "TopicModel | None"
     means: np.ndarray
     calibration: Calibration = field(default_factory=Calibration)
+    names: Names | None = None
+    margins: np.ndarray | None = None
+    costs: np.ndarray | None = None
+    adaptation: Adaptation | None = None
     refined: np.ndarray | None = None
 
     @property
@@ -75,6 +111,11 @@ class ZeroShotModel:
         names, firsts = np.array(self.taxonomy.classes, object), self.first_tied
         return [list(names[firsts == first]) for first in np.flatnonzero(np.bincount(firsts) > 1)]
 
+    @property
+    def adapts(self) -> bool:
+        """Whether it has anything to learn from a split."""
+        return bool(self.method.reference_folds and self.taxonomy.unseen)
+
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """Classify images among all classes.
 
@@ -88,10 +129,16 @@ class ZeroShotModel:
         ndarray of shape (image, class)
             p(class | image), in the order of `taxonomy.classes`. Tied classes get exactly the same.
         """
-        scores = self.method.scores(self, self.locate(features))
-        if not self.method.calibration_folds:
-            return scores
-        return self.calibration.probabilities(scores, self.taxonomy.seen)
+        images, seen = self.alone(features), self.taxonomy.seen
+        logits = self.adaptation.logits(images) if self.adaptation else images.logits
+        if self.margins is not None:
+            logits[:, seen:] -= self.margins[logits[:, :seen].argmax(axis=1), None]
+        return probabilities_of(logits[:, self.first_tied])
+
+    def alone(self, features: np.ndarray) -> Images:
+        """What the method makes of each image on its own, before any margin or adaptation."""
+        likeness = self.names(features) if self.names else None
+        return Images(features, self.method.logits(self, features, likeness), likeness)
 
     def locate(self, features: np.ndarray) -> np.ndarray:
         """Turn `features` of shape (image, feature) into points in the space of `signatures`."""
@@ -100,35 +147,9 @@ class ZeroShotModel:
             values = self.topic_model.mixtures(values, self.method.fold_in_steps)
         return self.method.place(self, values)
 
-    def refine(self, features: np.ndarray) -> "ZeroShotModel":
-        """Move the unseen prototypes towards the unlabelled images that they explain, by EM.
-
-        Parameters
-        ----------
-        features : ndarray of shape (image, feature)
-            The unlabelled images, which may be of any class.
-
-        Returns
-        -------
-        ZeroShotModel
-            A copy with `refined` set.
-        """
-        if not self.taxonomy.unseen:
-            return self
-        seen = self.taxonomy.seen
-        first_tied = self.first_tied[seen:] - seen
-        points, prior = self.locate(features), self.signatures[seen:]
-        scores, sharpness = self.method.scores(self, points), 0.7 * self.calibration.sharpness
-        shares = self.calibration.probabilities(scores, seen)[:, seen:].astype(np.float32)
-        rivals = np.asarray(logsumexp(sharpness * scores[:, :seen], axis=1, keepdims=True))
-        prototypes = prior
-        for _ in range(_REFINING_STEPS):
-            prototypes = unit(shares.T @ points + _PRIOR_IMAGES * prior)[first_tied]
-            logits = sharpness * points @ prototypes.T
-            shares = np.exp(logits - np.logaddexp(rivals, logsumexp(logits, 1, keepdims=True)))
-        # Seen and unseen prototypes now both come from images, and compete on equal terms.
-        equal = Calibration(self.calibration.sharpness, 1.0, 0.0)
-        return replace(self, refined=prototypes, calibration=equal)
+    def for_split(self, adaptation: Adaptation | None) -> "ZeroShotModel":
+        """The model for the images of one split, given what `learn_split` learnt from it."""
+        return replace(self, adaptation=adaptation, margins=None) if adaptation else self
 
 
 def fit(
@@ -138,8 +159,9 @@ def fit(
     settings: ZeroShotSettings,
     sample_width: int | None = None,
     unlabelled: np.ndarray | None = None,
-) -> ZeroShotModel:
-    """Fit, calibrate and refine a model in one process, on images that fit in memory.
+    names: Names | None = None,
+) -> tuple[ZeroShotModel, Training]:
+    """Fit, calibrate and protect a model in one process, on images that fit in memory.
 
     Parameters
     ----------
@@ -154,19 +176,24 @@ def fit(
     sample_width : int, optional
         The length of one cell's features, if an image's features are those of several cells.
     unlabelled : ndarray of shape (image, feature), optional
-        Images that refine the unseen classes.
+        Images to learn the unseen classes from.
+    names : Names, optional
+        The classes' names, for a method that reads them.
 
     Returns
     -------
-    ZeroShotModel
-        The finished model.
+    model : ZeroShotModel
+        The finished model, for single images.
+    training : Training
+        What `learn_split` needs of the training images.
     """
-
-    def score_folds(folds: range, refine_with: Calibration | None) -> list[FoldScores]:
-        return [score_fold(n, features, labels, taxonomy, settings, refine_with) for n in folds]
-
-    model = fit_uncalibrated(features, labels, taxonomy, settings, sample_width)
-    return calibrate_and_refine(model, score_folds, unlabelled)[0]
+    training = Training(features, labels)
+    model = fit_uncalibrated(features, labels, taxonomy, settings, sample_width, names)
+    folds = [score_fold(number, model, training) for number in calibration_folds(model)]
+    model, _ = calibrated(model, folds)
+    numbers = reference_folds(model, training)
+    training = with_reference(training, [refer_fold(n, model, training, names) for n in numbers])
+    return protected(model, training, unlabelled), training
 
 
 def fit_uncalibrated(
@@ -175,8 +202,11 @@ def fit_uncalibrated(
     taxonomy: Taxonomy,
     settings: ZeroShotSettings,
     sample_width: int | None = None,
+    names: Names | None = None,
 ) -> ZeroShotModel:
     """Learn the embedding, the topic model and the class means. See `fit` for the parameters."""
+    if not taxonomy.seen:
+        return ZeroShotModel(settings, taxonomy, None, None, features[:0], names=names)
     embedding = METHODS[settings.method].fit_embedding(features, labels, taxonomy)
     points, topic_model = embed(features, embedding), None
     if recipe := settings.recipe(taxonomy.seen):
@@ -184,76 +214,137 @@ def fit_uncalibrated(
 
         topic_model, points = fit_topic_model(points, labels, sample_width, taxonomy, recipe)
     means = class_sums(points, labels, taxonomy.seen) / np.bincount(labels)[:, None]
-    return ZeroShotModel(settings, taxonomy, embedding, topic_model, means.astype(np.float32))
+    names = names and names.grounded(features, labels, taxonomy.seen)
+    parts = embedding, topic_model, means.astype(np.float32)
+    return ZeroShotModel(settings, taxonomy, *parts, names=names)
 
 
-def score_fold(
-    number: int,
-    features: np.ndarray,
-    labels: np.ndarray,
-    taxonomy: Taxonomy,
-    settings: ZeroShotSettings,
-    refine_with: Calibration | None,
-) -> FoldScores:
-    """Refit a model within one validation fold, and score the images that the fold tests.
+def calibration_folds(model: ZeroShotModel) -> range:
+    """The numbers of the folds to run `score_fold` for."""
+    return range(model.method.calibration_folds if model.taxonomy.unseen else 0)
+
+
+def score_fold(number: int, model: ZeroShotModel, training: Training) -> FoldScores:
+    """Refit a model without some seen classes, and score the images that this fold tests."""
+    fold = validation_fold(model.taxonomy, training.labels, number, model.settings.seed)
+    known, tested = training.features[~fold.tested], training.features[fold.tested]
+    if not len(tested):
+        return top_scores(fold, np.empty((0, model.taxonomy.seen), np.float32))
+    refit = fit_uncalibrated(known, fold.labels[~fold.tested], fold.taxonomy, model.settings)
+    return top_scores(fold, refit.method.scores(refit, refit.locate(tested)))
+
+
+def calibrated(
+    model: ZeroShotModel, folds: Sequence[FoldScores]
+) -> tuple[ZeroShotModel, list[str]]:
+    """Calibrate a model on its `folds`. The list warns if there was too little to go by."""
+    if not folds:
+        return model, []
+    if calibration := fit_calibration(folds, model.taxonomy):
+        return replace(model, calibration=calibration), []
+    return model, ["Too few seen classes or images to calibrate on: confidences are rough."]
+
+
+def reference_folds(model: ZeroShotModel, training: Training) -> range:
+    """The numbers of the folds to run `refer_fold` for. None of them is empty."""
+    if not (model.taxonomy.seen and model.taxonomy.unseen):
+        return range(0)
+    return range(min(max(model.method.reference_folds, 1), np.bincount(training.labels).max()))
+
+
+def refer_fold(
+    number: int, model: ZeroShotModel, training: Training, names: Names | None
+) -> Reference:
+    """Refit a calibrated model without one fold of the training images, and classify those.
 
     Parameters
     ----------
     number : int
         Which fold.
-    features, labels, taxonomy, settings
-        As for `fit`.
-    refine_with : Calibration or None
-        If given, the model starts from this calibration and is refined on the tested images.
+    model : ZeroShotModel
+        If its method has no reference folds, it classifies all the images itself.
+    training : Training
+    names : Names or None
+        The classes' names before they were grounded, if the method reads them.
 
     Returns
     -------
-    FoldScores
-        What calibration needs of the scores.
+    Reference
+        For the images of the fold.
     """
-    fold = validation_fold(taxonomy, labels, number, settings.seed)
-    known, tested = ~fold.tested, features[fold.tested]
-    if not len(tested):
-        return top_scores(fold, np.empty((0, taxonomy.seen), np.float32))
-    model = fit_uncalibrated(features[known], fold.labels[known], fold.taxonomy, settings)
-    if refine_with:
-        model = replace(model, calibration=refine_with).refine(tested)
-    return top_scores(fold, model.method.scores(model, model.locate(tested)))
+    features, labels = training.features, training.labels
+    if folds := model.method.reference_folds:
+        tested = fold_numbers(labels, folds) == number
+        known = ~tested | (np.bincount(labels)[labels] == 1)
+        problem = features[known], labels[known], model.taxonomy, model.settings
+        model = replace(fit_uncalibrated(*problem, names=names), calibration=model.calibration)
+        features, labels = features[tested], labels[tested]
+    parts = []
+    for rows in batches(len(labels), len(model.taxonomy.classes)):
+        _, logits, likeness = model.alone(features[rows])
+        parts.append(Reference.of(logits, likeness, labels[rows], model.taxonomy.seen))
+    return Reference.joined(parts, slice(None))
 
 
-def calibrate_and_refine(
-    model: ZeroShotModel,
-    score_folds: Callable[[range, Calibration | None], list[FoldScores]],
-    unlabelled: np.ndarray | None,
-) -> tuple[ZeroShotModel, list[str]]:
-    """Calibrate a model. With unlabelled images, then refine it and calibrate it again.
+def with_reference(training: Training, folds: Sequence[Reference]) -> Training:
+    """Add the results of all of `refer_fold`'s folds, if there are any."""
+    if not folds:
+        return training
+    by_fold = np.argsort(fold_numbers(training.labels, len(folds)), kind="stable")
+    return replace(training, reference=Reference.joined(folds, np.argsort(by_fold)))
+
+
+def protected(
+    model: ZeroShotModel, training: Training, unlabelled: np.ndarray | None
+) -> ZeroShotModel:
+    """Finish a model: learn from any `unlabelled` images, and set the seen classes' margins."""
+    reference, seen = training.reference, model.taxonomy.seen
+    if unlabelled is not None and model.adapts:
+        adaptation, reference = _adapt(model, training, unlabelled, len(unlabelled))
+        model = replace(model, adaptation=adaptation.without_shares() if seen else adaptation)
+    if not reference:
+        return model
+    if not model.adapts:
+        return replace(model, costs=accuracies(reference, np.zeros(seen)))
+    margins = fit_margins(reference, seen)
+    return replace(model, margins=margins, costs=accuracies(reference, margins))
+
+
+def learn_split(
+    model: ZeroShotModel, training: Training, split: np.ndarray, others: np.ndarray | None = None
+) -> Adaptation | None:
+    """Estimate which unseen classes a split has, and what they look like there.
 
     Parameters
     ----------
     model : ZeroShotModel
-        An uncalibrated model.
-    score_folds : callable
-        Takes the folds' numbers and `refine_with`, and runs `score_fold` for each number, either
-        in this process or on a cluster.
-    unlabelled : ndarray of shape (image, feature) or None
-        Images that refine the unseen classes.
+    training : Training
+        As `fit` returned it with the model.
+    split : ndarray of shape (image, feature)
+        The split's images, or a sample of them.
+    others : ndarray of shape (image, feature), optional
+        Further unlabelled images, which help with the prototypes but not with the shares.
 
     Returns
     -------
-    model : ZeroShotModel
-        The finished model.
-    notes : list of str
-        A warning, if there was too little to calibrate on.
+    Adaptation or None
+        What `ZeroShotModel.for_split` takes. It is None if the model has nothing to learn.
     """
-    taxonomy, folds, notes = model.taxonomy, range(model.method.calibration_folds), []
-    if not folds or not taxonomy.unseen:
-        return model, notes
-    first = fit_calibration(score_folds(folds, None), taxonomy)
-    if not first:
-        notes.append("Too few seen classes or images to calibrate on: confidences are rough.")
-    model = replace(model, calibration=first or model.calibration)
-    if unlabelled is not None:
-        model = model.refine(unlabelled)
-        second = fit_calibration(score_folds(folds, first), taxonomy) if first else None
-        model = replace(model, calibration=second or model.calibration)
-    return model, notes
+    if not model.adapts:
+        return None
+    images = split if others is None else np.vstack([split, others])
+    return _adapt(model, training, images, len(split))[0]
+
+
+def _adapt(
+    model: ZeroShotModel, training: Training, features: np.ndarray, own: int
+) -> tuple[Adaptation, Reference | None]:
+    control = None
+    if training.reference:
+        likeness = model.names(training.features) if model.names else None
+        if (
+            likeness is not None
+        ):  # A name that was grounded in these very images fits them too well.
+            likeness[np.arange(len(likeness)), training.labels] = training.reference.likeness
+        control = Control(training.features, likeness, training.reference)
+    return adapt(model.taxonomy, model.first_tied, model.alone(features), own, control)

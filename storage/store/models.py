@@ -1,17 +1,13 @@
 """How fitted models are kept in a store: a `write_` and a `read_` function for each part.
 
 A commit's `model` group holds the scaling, the groups of copies, the prototypes, the scorer, the
-reference for typicality and the neighbour index. Its `zeroshot` group holds the zero-shot model.
+reference for typicality and the neighbour index.
 """
 
-from collections.abc import Sequence
-from dataclasses import asdict
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...errors import TypicaError
 from ...methods.audit.outliers import Members
 from ...methods.neighbours import Index, Neighbours, ReadVectors
 from ...methods.scaling import Scaling
@@ -26,17 +22,11 @@ from ...methods.typicality.scores import Blend, Reference, Scorer
 from .arrays import ALL, Group, Rows
 from .commits import TRAIN, Commit, Split
 
-# The zero-shot methods need scipy, which is slow to import, so only their readers import them.
-if TYPE_CHECKING:
-    from scipy import sparse
-
-    from ...methods.zeroshot.model import ZeroShotModel
-
 BY_CLASS = ("class", "feature")
 VECTORS = "index_vectors"
 
 _DIRECTION_PREFIX = "matcher_"
-# The arrays of a `LeaveOneOut`, a forest and a sparse matrix, with their dimensions.
+# The arrays of a `LeaveOneOut`, with their dimensions.
 _LEAVE_ONE_OUT = {
     "counts": ["class"],
     "centre": ["direction"],
@@ -45,13 +35,6 @@ _LEAVE_ONE_OUT = {
     "scatter_weight": [],
     "separations": ["head", "class"],
 }
-_FOREST = {
-    "roots": ["tree"],
-    "feature": ["node"],
-    "threshold": ["node"],
-    "children": ["node", "side"],
-}
-_CSR = {"data": ["entry"], "indices": ["entry"], "indptr": ["edge"]}
 
 
 def class_names(commit: Commit) -> np.ndarray:
@@ -276,86 +259,3 @@ def read_index(commit: Commit) -> tuple[Index, ReadVectors]:
 def read_neighbours(split: Split, rows: Rows) -> Neighbours:
     """Read the nearest training rows of some rows of a split."""
     return Neighbours(split.read("neighbours", rows), split.read("neighbour_similarity", rows))
-
-
-def write_zeroshot_model(group: Group, model: "ZeroShotModel", notes: Sequence[str]) -> None:
-    """Store a zero-shot model in a new group, with the `notes` that its fit left for the user."""
-    taxonomy, embedding, topic_model = model.taxonomy, model.embedding, model.topic_model
-    group.make(
-        {
-            "settings": model.settings.to_record(),
-            "classes": list(taxonomy.classes),
-            "calibration": asdict(model.calibration),
-            "power": embedding.power if embedding else None,
-            "sample_width": topic_model.sample_width if topic_model else None,
-            "notes": list(notes),
-        }
-    )
-    space = "topic" if topic_model else "axis"
-    group.put("membership", taxonomy.membership, ["class", "group"])
-    group.put("like", taxonomy.like, ["class", "other_class"])
-    group.put("means", model.means, ["seen_class", space])
-    if model.refined is not None:
-        group.put("refined", model.refined, ["unseen_class", space])
-    if embedding:
-        group.put("centre", embedding.centre, ["input"])
-        group.put("axes", embedding.axes, ["input", "axis"])
-        write_scaling(group, embedding.scaling)
-    if topic_model:
-        group.put("topics", topic_model.topics, ["word", "topic"])
-        for name, dims in _FOREST.items():
-            group.put(name, getattr(topic_model.forest, name), dims)
-
-
-def zeroshot_group(commit: Commit) -> Group:
-    """Return the group that holds a commit's zero-shot model.
-
-    Raises
-    ------
-    TypicaError
-        If the commit has no such model.
-    """
-    if not commit.zeroshot:
-        raise TypicaError(
-            f"{commit.store} has no zero-shot model: "
-            "fit one with `typica zeroshot fit STORE --hierarchy FILE`."
-        )
-    return commit.zeroshot
-
-
-def read_zeroshot_model(group: Group) -> tuple["ZeroShotModel", list[str]]:
-    """Read a zero-shot model, and the notes that its fit left for the user."""
-    from ...methods.zeroshot.calibration import Calibration
-    from ...methods.zeroshot.embedding import Embedding
-    from ...methods.zeroshot.hierarchy import Taxonomy
-    from ...methods.zeroshot.model import ZeroShotModel
-    from ...methods.zeroshot.settings import ZeroShotSettings
-
-    attrs, read = group.attrs, group.read
-    settings, means = ZeroShotSettings.from_record(attrs["settings"]), read("means")
-    taxonomy = Taxonomy(tuple(attrs["classes"]), len(means), read("membership"), read("like"))
-    embedding = topic_model = None
-    if attrs["power"]:
-        embedding = Embedding(attrs["power"], read("centre"), read("axes"), read_scaling(group))
-    if attrs["sample_width"]:
-        from ...methods.zeroshot.forest import Forest
-        from ...methods.zeroshot.topics import TopicModel
-
-        topic_model = TopicModel(Forest(*map(read, _FOREST)), attrs["sample_width"], read("topics"))
-    refined = read("refined") if settings.unlabelled and taxonomy.unseen else None
-    parts = embedding, topic_model, means, Calibration(**attrs["calibration"]), refined
-    return ZeroShotModel(settings, taxonomy, *parts), attrs["notes"]
-
-
-def write_histograms(group: Group, counts: "sparse.csr_array", rows: np.ndarray) -> None:
-    """Store bag-of-words counts in CSR form, with the row of `train` that each belongs to."""
-    group.make({"shape": counts.shape}).put("row", rows, ["image"])
-    for name, dims in _CSR.items():
-        group.put(name, getattr(counts, name), dims)
-
-
-def read_histograms(group: Group) -> "sparse.csr_array":
-    """Read the counts that `write_histograms` stored, (image, word)."""
-    from scipy import sparse
-
-    return sparse.csr_array(tuple(map(group.read, _CSR)), tuple(group.attrs["shape"]))

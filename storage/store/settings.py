@@ -89,6 +89,7 @@ class Settings:
             "zeroshot": None,
         }
         if self.zeroshot:
-            shown["hierarchy"] = self.hierarchy or "the source's group/class folders"
+            if self.zeroshot.hierarchy:
+                shown["hierarchy"] = self.hierarchy or "the source's group/class folders"
             shown["zeroshot"] = self.zeroshot.options()
         return shown

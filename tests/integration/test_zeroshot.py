@@ -22,12 +22,11 @@ from typica.flows.evaluation import evaluate
 from typica.flows.runtime.launch import use_api
 from typica.flows.services import running
 from typica.methods.zeroshot import model as zeroshot
-from typica.report.recognition import section
 from typica.storage.store.commits import Commit, Split
-from typica.storage.store.models import read_zeroshot_model
 from typica.storage.store.root import Store
 from typica.storage.store.schema import COLUMNS
-from typica.storage.store.selection import select
+from typica.storage.store.zeroshot.model import read_zeroshot_model
+from typica.storage.store.zeroshot.selection import select
 from typica.vision.models.identity import PRECOMPUTED, Identity
 
 SMALL = {"topics": {"trees": 10, "iterations": 3}, "paper": {"iterations": 4}, "prototypes": {}}
@@ -96,7 +95,7 @@ def test_test_labels_and_held_out_images_change_no_model(hierarchy, tmp_path, me
     images, _ = select(first.latest().splits["train"], model.taxonomy)
     seen = images[images.labels < model.taxonomy.seen]
     sample = seen[seen.sample()]
-    serial = zeroshot.fit(sample.features(), sample.labels, model.taxonomy, model.settings)
+    serial = zeroshot.fit(sample.features(), sample.labels, model.taxonomy, model.settings)[0]
     np.testing.assert_allclose(*(m.probabilities(TEST[0]) for m in (model, serial)), atol=0.01)
 
 
@@ -124,9 +123,9 @@ def test_predictions_for_a_split_agree_with_the_evaluation(store, tmp_path):
         np.array([row[column] for row in rows]) == TEST[1]
         for column in ("predicted", "predicted_unseen")
     )
-    assert found["mean"]["seen"] == pytest.approx(right[~unseen].mean())
-    assert found["mean"]["unseen"] == pytest.approx(right[unseen].mean())
-    assert found["mean"]["unseen_top1"] == pytest.approx(among_unseen[unseen].mean())
+    assert found["whole_split"]["seen"] == pytest.approx(right[~unseen].mean())
+    assert found["whole_split"]["unseen"] == pytest.approx(right[unseen].mean())
+    assert found["whole_split"]["unseen_top1"] == pytest.approx(among_unseen[unseen].mean())
     assert found["mean"]["h"] > 0.8
     assert found["chance"]["unseen_top1"] == 0.25
     for name in ("confusion", "topics"):
@@ -153,13 +152,6 @@ def test_a_watched_evaluation_publishes_its_figures(store):
         h = evaluate(store.url).results[0].mean.h
         (artifact,) = (a for a in client.read_artifacts() if a.key == "zero-shot-metrics")
     assert f"| {100 * h:.1f} |" in artifact.data
-
-
-def test_the_report_shows_figures_and_pictures(store):
-    shown = section(store.latest())
-    assert "12 seen classes and 4 unseen" in shown.summary
-    assert [row[0] for row in shown.tables[0].rows] == ["test, 160 images", "chance"]
-    assert [picture.png[1:4] for picture in shown.pictures] == [b"PNG", b"PNG"]
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from typica.methods.vectors import unit
 from typica.methods.zeroshot import model as zeroshot
 from typica.methods.zeroshot.hierarchy import Taxonomy
 from typica.methods.zeroshot.settings import ZeroShotSettings
-from typica.storage.store.models import read_zeroshot_model, zeroshot_group
 from typica.storage.store.root import Store
+from typica.storage.store.zeroshot.model import read_zeroshot_model, zeroshot_group
 
 ROW, COLUMN = 3, np.s_[:, 5]
 

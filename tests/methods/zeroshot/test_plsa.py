@@ -17,7 +17,7 @@ from typica.methods.zeroshot import plsa
 from typica.methods.zeroshot.methods import Recipe
 from typica.methods.zeroshot_estimators import PLSA
 from typica.storage.store.arrays import Group
-from typica.storage.store.models import write_histograms
+from typica.storage.store.zeroshot.model import write_histograms
 from typica.tasks import topics as tasks
 
 RECIPE = Recipe(trees=1, leaves=1, topics=4, iterations=8)

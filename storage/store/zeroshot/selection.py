@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...methods.zeroshot.hierarchy import Taxonomy
-from .commits import TRAIN, Commit, Split
+from ....methods.zeroshot.hierarchy import Taxonomy
+from ..commits import TRAIN, Commit, Split
 
 _PART_ROWS, _BATCH_ROWS = 8_192, 2_048
-_SAMPLE_ROWS, _SAMPLE_BYTES = 2**15, 128 << 20
+_SAMPLE_ROWS, _SAMPLE_BYTES, _SAMPLE_SCORES = 2**15, 128 << 20, 2**25
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,13 @@ class Selection:
         """Cut the images into batches small enough to hold their probabilities for every class."""
         return [self[start : start + _BATCH_ROWS] for start in range(0, len(self), _BATCH_ROWS)]
 
-    def sample(self) -> np.ndarray:
+    def sample(self, classes: int = 1) -> np.ndarray:
         """Choose a sample that fits in memory, with the same limit for each class.
+
+        Parameters
+        ----------
+        classes : int, default=1
+            The number of classes that the sample is to be scored for, which also bounds it.
 
         Returns
         -------
@@ -63,9 +68,11 @@ class Selection:
             Indices into this selection, in order of class and then of content. So the sample does
             not depend on the images' names or order.
         """
-        budget = min(_SAMPLE_ROWS, _SAMPLE_BYTES // (4 * self.split.width))
+        budget = min(
+            _SAMPLE_ROWS, _SAMPLE_BYTES // (4 * self.split.width), _SAMPLE_SCORES // classes
+        )
         order, rank = self._ranked()
-        return order[rank < max(budget // len(np.unique(self.labels)), 2)]
+        return order[rank < max(budget // max(len(np.unique(self.labels)), 1), 2)]
 
     def holdout_mask(self) -> np.ndarray:
         """Mark every fifth image of each class to be tested on, but never a class's only one."""
