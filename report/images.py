@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.unseen import Recognised
 from ..methods.neighbours import search
 from ..methods.vectors import unit
 from ..storage.store.commits import TRAIN
@@ -24,6 +25,11 @@ FULL_PIXELS = 4096
 _NEIGHBOURS, _SIMILAR, _PROBES = 6, 120, 6
 # A picture up to this size is sent without loss, since it is shown enlarged.
 _LOSSLESS_PIXELS = 256
+
+
+def recognised(scene: Scene) -> Recognised | None:
+    """What the commit's zero-shot model makes of its images, if it has one. It needs no lock."""
+    return scene.once("recognised", lambda: Recognised.of(scene.commit))
 
 
 def cards(scene: Scene, positions: np.ndarray) -> dict[int, dict[str, Any]]:
@@ -59,6 +65,9 @@ def cards(scene: Scene, positions: np.ndarray) -> dict[int, dict[str, Any]]:
         if state == "relabelled":
             card["was"] = was
         found[position] = card | {"split": split, "path": path, "label": label}
+    if zeroshot := recognised(scene):  # The head knows only the seen classes.
+        for position, name in zip(positions.tolist(), zeroshot.captions(positions)[0], strict=True):
+            found[position] |= {"predicted": scene.present(name)} if name else {}
     return found
 
 

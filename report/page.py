@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.labelling import is_placed
 from ..methods.audit.findings import COPY_KINDS, KINDS
+from ..methods.labelling.placement import ACCURACY
 from ..storage.store.commits import TRAIN, Commit
 from ..storage.store.findings import IMAGE_KINDS
 from ..storage.store.root import Store
 from ..vision.decoding import open_thumbnail
-from . import classes, history, images, queues, views
+from . import classes, growth, history, images, queues, views
 from .scene import CARD_COLUMNS, Scene
 
 #: The most images, questions or files in one list of a report.
@@ -27,9 +29,11 @@ _SCRIPTS = ("elements", "data", "images", "dialogs", "queue", "questions", "clas
 _SCRIPTS += ("explore", "history", "growth", "app")
 
 # Shared among a report's classes and lists, so that it stays under 50 MB.
-_CLASS_IMAGES, _CONFUSED_IMAGES, _DOTS = 14_000, 2400, 100_000
+_CLASS_IMAGES, _OTHER_IMAGES, _DOTS = 14_000, 2400, 100_000
 _IMAGE_BYTES = 22_000_000
 _THUMBNAIL_BATCH = 2048
+# The most splits whose new images are shown.
+_BATCHES = 8
 
 #: A view's name, what the page sends with it, its answer, and the length that lists are cut to.
 Answer = tuple[str, dict[str, Any], Any, int]
@@ -115,9 +119,10 @@ def _answers(scene: Scene) -> Iterator[Answer]:
     yield from _class_answers(scene)
     confusions = classes.confusions(scene, LISTED)
     yield "confusions", {}, confusions, 0
-    most = min(_CONFUSED_IMAGES // max(len(confusions["pairs"]), 1), LISTED)
+    most = min(_OTHER_IMAGES // max(len(confusions["pairs"]), 1), LISTED)
     yield from (ask("confused", most, label=a, predicted=b) for a, b, _ in confusions["pairs"])
 
+    yield from _growth_answers(scene)
     yield (changes := ask("changes"))
     for kind in changes[2]["counts"] if changes[2] else ():
         yield "changed", {"kind": kind, "start": 0}, history.changed(scene, kind, 0, LISTED), 0
@@ -147,6 +152,23 @@ def _class_answers(scene: Scene) -> Iterator[Answer]:
             for order in ("typical", "atypical"):
                 sent = {"name": each["name"], "split": split, "order": order}
                 yield "members", sent, classes.class_images(scene, **sent), most
+
+
+def _growth_answers(scene: Scene) -> Iterator[Answer]:
+    splits = growth.unlabelled_splits(scene) if is_placed(scene.commit) else []
+    for split in splits[:_BATCHES]:
+        sent = {"split": split, "accuracy": ACCURACY}
+        parts = growth.batch(scene, **sent)[:LISTED]
+        yield "batch", sent, parts, 0
+        most = min(_OTHER_IMAGES // (len(splits[:_BATCHES]) * max(len(parts), 1)), LISTED)
+        for one in ({**sent, "part": each["part"]} for each in parts):
+            yield "batch_part", one, growth.batch_part(scene, **one, most=most), most
+    if scene.commit.zeroshot:
+        yield "unseen", {}, (found := growth.unseen(scene)), 0
+        names = [each["name"] for each in found["classes"][:MAX_CLASSES]]
+        most = min(_OTHER_IMAGES // max(len(names), 1), LISTED)
+        for name in names:
+            yield "unseen_images", {"name": name}, growth.unseen_images(scene, name), most
 
 
 def _thumbnails(scene: Scene, positions: np.ndarray) -> Iterator[tuple[int, str]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.search import suggest_names
 from ..errors import TypicaError
 from ..methods.audit.findings import COPY_KINDS, KINDS
 from ..storage.store.commits import TRAIN
@@ -169,6 +170,7 @@ def _mixed(scene: Scene, number: int) -> dict[str, Any]:
     rest = np.setdiff1d(scene.members(name), part)
     return {
         "classes": [name],
+        "names": scene.once(("part", number), lambda: suggest_names(scene.commit, [part])[0]),
         "members": part.tolist(),
         "sizes": [len(part), len(rest)],
         "images": _examples(scene, part),

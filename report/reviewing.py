@@ -91,7 +91,10 @@ class Reviewing:
         opened = Store.open(store)
         self._source, self._following = source, threading.Lock()
         self.scene = Scene(opened, opened.latest(), source)
-        self.jobs = {"update": Job("update", opened.url, "--json")}
+        self.jobs = {
+            "update": Job("update", opened.url, "--json"),
+            "prepare": Job("search", opened.url, "--prepare", "--json"),
+        }
 
     def warm(self) -> None:
         """Read in the background what the views will need, so that none has to wait for it."""

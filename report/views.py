@@ -10,7 +10,7 @@ import numpy as np
 from ..methods.audit.findings import KINDS
 from ..storage.store.findings import IMAGE_KINDS
 from ..wordnet import readable
-from . import classes, history, images, queues
+from . import classes, growth, history, images, queues
 from .scene import Listing, Scene, Shown
 
 #: The cards that come with a long list. The page asks for the others as it nears them.
@@ -32,6 +32,7 @@ def about(scene: Scene) -> dict[str, Any]:
     """What every page needs to know of the store and its commit."""
     commit, stored = scene.commit, queues.stored_findings(scene)
     labels = {*scene.collection.outcome.numbers, *scene.collection.outcome.images.names}
+    labels.update(commit.zeroshot.attrs["classes"] if commit.zeroshot else ())
     return progress(scene) | {
         "scene": scene.name,
         "store": PurePosixPath(scene.store.url).name,
@@ -42,7 +43,10 @@ def about(scene: Scene) -> dict[str, Any]:
         "names": readable_names(labels),
         "found": stored.counts if stored else None,
         "pictures": scene.originals.has_pictures,
+        "unlabelled": growth.unlabelled_splits(scene),
         "zeroshot": bool(commit.zeroshot),
+        "searchable": scene.store.identity.family.reads_images,
+        "prepared": bool(commit.text),
         "failed": commit.summary.get("failed", 0),
     }
 
@@ -93,6 +97,11 @@ VIEWS: dict[str, Callable[..., Any]] = {
     "similar": images.similar,
     "map": images.map_view,
     "region": images.region,
+    "batch": growth.batch,
+    "batch_part": growth.batch_part,
+    "unseen": growth.unseen,
+    "unseen_images": growth.unseen_images,
+    "matches": growth.matches,
     "decisions": history.decisions,
     "changes": history.changes,
     "changed": history.changed,

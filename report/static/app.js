@@ -1,15 +1,23 @@
 // The frame around the pages: the sidebar, the addresses and the keys.
 
 const PAGES = { overview: overviewPage, queue: queuePage, part: partPage, classes: classesPage, confusions: confusionsPage, map: mapPage,
-  similar: similarPage, decisions: decisionsPage, changes: changesPage, failures: failuresPage };
+  similar: similarPage, search: searchPage, batch: batchPage, unseen: unseenPage,
+  decisions: decisionsPage, changes: changesPage, failures: failuresPage };
 
 const main = document.querySelector("main"), sidebar = document.getElementById("sidebar"), showPage = slot(main);
-const statusLine = html("div.status");
+const statusLine = html("div.status"), links = html("div.links", { onclick: () => sidebar.classList.remove("open") });
+const searchBox = html("input", { type: "search", placeholder: "Search images", "aria-label": "Search images", maxlength: 300, "data-search": "", onkeydown(event) {
+  if (event.key !== "Enter" || event.isComposing) return;
+  sidebar.classList.remove("open");
+  searchBox.blur();
+  location.hash = address("search", { text: searchBox.value });
+} });
 let currentPage = html("div"), keysFrom = 0;
 
 async function draw() {
   const { page, settings } = route();
   drawSidebar();
+  searchBox.value = (page === "search" && settings.text) || "";
   const shown = await showPage(async () => {
     await saving;
     if (settings.scene && settings.scene !== about.scene) {
@@ -29,16 +37,15 @@ function drawSidebar() {
     icon(sign), html("span", {}, title), count !== undefined && html("small", {}, count ? number(count) : icon("check")));
   const queues = Object.entries(KINDS).filter(([kind]) => about.counts[kind] || about.found?.[kind]);
   const focused = sidebar.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  const scrolled = sidebar.querySelector(".links")?.scrollTop ?? 0;
-  const links = html("div.links", { onclick: () => sidebar.classList.remove("open") },
+  const { scrollTop } = links;
+  fill(links,
     entry("Overview", "overview", "overview"),
     queues.length > 0 && html("h4", {}, "Findings"), queues.map(([kind, { title, sign }]) => entry(title, sign, "queue", about.counts[kind], kind)),
     html("h4", {}, "Explore"), entry("Classes", "classes", "classes", about.classes.length || undefined), entry("Confusions", "leak", "confusions"), entry("Map", "map", "map"),
+    about.unlabelled.length > 0 && entry("New images", "new", "batch"), about.zeroshot && entry("Zero-shot", "unseen", "unseen"),
     html("h4", {}, "History"), entry("Decisions", "check", "decisions"), entry("Changes", "clock", "changes"),
     about.failed > 0 && entry("Failed files", "warning", "failures", about.failed));
-  fill(sidebar, html("div.brand", {}, html("b", {}, "typica"), html("span.soft", {}, about.store),
-    button("Menu", () => sidebar.classList.toggle("open"), { sign: "menu", look: "quiet.menu" })), links, statusLine);
-  links.scrollTop = scrolled;
+  links.scrollTop = scrollTop;
   [...links.children].find((node) => focused && node.getAttribute("href") === focused)?.focus();
   drawStatus();
 }
@@ -65,6 +72,9 @@ async function enterScene() {
   if (live) cards.clear();
   [about, readableNames, done.length] = [next, new Map(next.names), 0];
   contexts.clear();
+  fill(sidebar, html("div.brand", {}, html("b", {}, "typica"), html("span.soft", {}, about.store),
+    button("Menu", () => sidebar.classList.toggle("open"), { sign: "menu", look: "quiet.menu" })),
+  live && about.searchable && html("div.search", {}, icon("search"), searchBox), links, statusLine);
   await draw();
   // A key that was meant for the question that has just vanished must not answer its successor.
   if (jobs.update) keysFrom = performance.now() + 600;
@@ -76,7 +86,7 @@ document.addEventListener("keydown", (event) => {
   const key = (/^[ -~]+$/.test(event.key) ? event.key : event.code.replace(/^Key/, "")).toUpperCase();
   if (event.defaultPrevented || altKey || target.matches("input, select") || performance.now() < keysFrom) return;
   if (ctrlKey || metaKey) return void (live && key === "Z" && !event.shiftKey && !event.repeat && undo());
-  const pressed = key === "/" ? scope.querySelector("[data-search]") : [...scope.querySelectorAll("[aria-keyshortcuts]")].find((node) =>
+  const pressed = key === "/" ? [...scope.querySelectorAll("[data-search]")].at(-1) : [...scope.querySelectorAll("[aria-keyshortcuts]")].find((node) =>
     node.getAttribute("aria-keyshortcuts").toUpperCase() === key && !node.disabled && !node.closest("[hidden], [inert]"));
   if (!pressed) return;
   event.preventDefault();
