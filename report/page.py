@@ -30,7 +30,8 @@ _SCRIPTS += ("explore", "history", "growth", "app")
 
 # Shared among a report's classes and lists, so that it stays under 50 MB.
 _CLASS_IMAGES, _OTHER_IMAGES, _DOTS = 14_000, 2400, 100_000
-_IMAGE_BYTES = 22_000_000
+# What the answers leave of this goes to the thumbnails.
+_BYTES = 42_000_000
 _THUMBNAIL_BATCH = 2048
 # The most splits whose new images are shown.
 _BATCHES = 8
@@ -95,8 +96,9 @@ def render(store: Store, commit: Commit) -> str:
         everything = images.map_of(scene, placed, int(np.sum(~scene.dropped[: commit.images])))
         answers.append(views.encode(["map", {"box": [0, 0, 1, 1], "split": ""}, everything], shown))
         cards = views.encode(images.cards(scene, positions), shown)
-    pictures = views.encode(dict(_thumbnails(scene, positions)), shown)
-    return page(f'{{"answers":[{",".join(answers)}],"cards":{cards},"thumbnails":{pictures}}}')
+    text = f'"answers":[{",".join(answers)}],"cards":{cards}'
+    pictures = dict(_thumbnails(scene, positions, (_BYTES - len(text)) * 3 // 4))
+    return page(f'{{{text},"thumbnails":{views.encode(pictures, shown)}}}')
 
 
 def _answers(scene: Scene) -> Iterator[Answer]:
@@ -171,9 +173,9 @@ def _growth_answers(scene: Scene) -> Iterator[Answer]:
             yield "unseen_images", {"name": name}, growth.unseen_images(scene, name), most
 
 
-def _thumbnails(scene: Scene, positions: np.ndarray) -> Iterator[tuple[int, str]]:
-    """Each position that has a picture, with a JPEG in base 64. Together they fit their budget."""
-    limit = min(_IMAGE_BYTES // max(len(positions), 1), 8000)
+def _thumbnails(scene: Scene, positions: np.ndarray, budget: int) -> Iterator[tuple[int, str]]:
+    """Each position that has a picture, with a JPEG in base 64. They share `budget` bytes."""
+    limit = min(budget // max(len(positions), 1), 8000)
     for start in range(0, len(positions) if scene.originals.has_pictures else 0, _THUMBNAIL_BATCH):
         batch = positions[start : start + _THUMBNAIL_BATCH]
         for position, jpeg in zip(batch.tolist(), scene.originals.thumbnails(batch), strict=True):

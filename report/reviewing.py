@@ -1,12 +1,12 @@
 """What the review app does to a store: it follows the commits, records decisions, and runs jobs."""
 
+import gc
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from ..errors import TypicaError
 from ..storage.decisions.collection import Choice
@@ -17,6 +17,13 @@ from .scene import CARD_COLUMNS, Scene, scene_name
 
 _LONGEST_LABEL = 255
 _COLUMNS = (*CARD_COLUMNS, "class_index", "semantic_value", "distance", "suspicion", "keep")
+_AHEAD = (
+    images.recognised,
+    classes.rising_typicality,
+    queues.copy_groups,
+    images.map_places,
+    history.comparison,
+)
 
 
 class StalePageError(TypicaError):
@@ -101,14 +108,12 @@ class Reviewing:
         threading.Thread(target=self._warm, args=[self.scene], daemon=True).start()
 
     def _warm(self, scene: Scene) -> None:
-        steps = [lambda name=name: scene.column(name) for name in _COLUMNS]
-        whole = classes.rising_typicality, queues.copy_groups, images.map_places, history.comparison
-        steps += [lambda step=step: step(scene) for step in whole]
-        for step in steps:
+        gc.collect()  # An earlier scene refers to itself, and holds as much memory as this one.
+        for step in (*(partial(Scene.column, name=name) for name in _COLUMNS), *_AHEAD):
             # The view that needs what is damaged will meet the same error, and show it.
             with suppress(TypicaError):
                 if scene is self.scene:
-                    step()
+                    step(scene)
 
     def follow(self) -> dict[str, Any]:
         """Take in new commits and decisions. Return the `scene`, its `batches` and the `jobs`."""
@@ -168,7 +173,7 @@ class Reviewing:
     def thumbnail(self, name: str, position: int) -> bytes:
         """An image's small JPEG, which is empty if there is none."""
         scene = self.scene_called(name)
-        return scene.originals.thumbnails(np.asarray(scene.checked([position])))[0]
+        return scene.originals.thumbnails(scene.checked([position]))[0]
 
 
 def _texts(fields: list[Any]) -> list[Any]:

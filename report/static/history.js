@@ -47,7 +47,7 @@ async function decisionsPage({ tab }) {
       : classes.length ? html("ul.rows", {}, classes.map(classDecision)) : blank("classes", "Nothing has been decided about a whole class."));
   };
   await open(chosen);
-  return html("div.page", {}, heading("Decisions", "All that are in force, the latest first. None of them has changed the source."),
+  return html("div.page", {}, heading("Decisions", "All that are in force, the latest first. An image that was dropped with its class comes back only with the class."),
     html("div.toolbar", {}, tabs("Decision", choices, chosen, (value) => { remember({ tab: value }); draw(); })), body);
 }
 

@@ -39,10 +39,10 @@ function tile(position, caption = byLabel, node = html("div.tile")) {
   return painted(node, position, (card) => [picture, html("span.caption", {}, caption(card, position), remark(card))]);
 }
 
-function strip(title, note, positions, caption = () => null) {
-  const tiles = positions.map((position) => tile(position, caption,
+function strip(title, note, positions, caption) {
+  const tiles = positions.map((position) => tile(position, caption ?? (() => null),
     html("button.tile", { type: "button", "aria-label": pathOf(cards.get(position)), onclick: () => view(positions, position) })));
-  return positions.length > 0 && html("section", {}, subheading(title, note), html("div.strip", {}, tiles));
+  return positions.length > 0 && html("section", {}, subheading(title, note), html(`div.strip.${caption ? "" : "bare"}`, {}, tiles));
 }
 
 // The thumbnail at once, and the image from the source as soon as it has come.

@@ -52,8 +52,8 @@ const labelForm = {
 
 // A keeper that was dropped for another reason cannot stand for its group.
 function keepersOf({ members, keepers, gone = [] }) {
-  const left = (positions) => positions.filter((position) => !gone.includes(position));
-  return left(keepers).length ? left(keepers) : left(members).slice(0, 1);
+  const left = (positions) => positions.filter((position) => members.includes(position) && !gone.includes(position));
+  return left(keepers).length ? left(keepers) : members.filter((member) => !gone.includes(member)).slice(0, 1);
 }
 
 const copiesForm = {
@@ -65,7 +65,11 @@ const copiesForm = {
     return [`${number(members.length)} ${identical && members.length === images.length ? "exact copies" : "copies of one picture"}`,
       splits.length > 1 && `, in ${splits.join(" and ")}`, suggested && [", whose labels conflict: ", named(suggested), " is likeliest"]];
   },
-  accept: (question) => !question ? "Accept" : `Drop ${counted(question.members.length - keepersOf(question).length, "copy", "copies")}`,
+  accept(question) {
+    if (!question) return "Accept";
+    const { members, suggested } = question, keepers = keepersOf(question), relabels = suggested && keepers.some((keeper) => cards.get(keeper)?.label !== suggested);
+    return `Drop ${counted(members.length - keepers.length, "copy", "copies")}${relabels ? `, relabel as ${nameOf(suggested)}` : ""}`;
+  },
   prefetch: ({ images }) => preload(images.slice(0, 4), "originals"),
   body(question, redraw) {
     const keepers = keepersOf(question), { images, members } = question;
