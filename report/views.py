@@ -45,7 +45,6 @@ def about(scene: Scene) -> dict[str, Any]:
         "pictures": scene.originals.has_pictures,
         "unlabelled": growth.unlabelled_splits(scene),
         "zeroshot": bool(commit.zeroshot),
-        "searchable": scene.store.identity.family.reads_images,
         "prepared": bool(commit.text),
         "failed": commit.summary.get("failed", 0),
     }

@@ -74,7 +74,7 @@ async function enterScene() {
   contexts.clear();
   fill(sidebar, html("div.brand", {}, html("b", {}, "typica"), html("span.soft", {}, about.store),
     button("Menu", () => sidebar.classList.toggle("open"), { sign: "menu", look: "quiet.menu" })),
-  live && about.searchable && html("div.search", {}, icon("search"), searchBox), links, statusLine);
+  live && about.pictures && html("div.search", {}, icon("search"), searchBox), links, statusLine);
   await draw();
   // A key that was meant for the question that has just vanished must not answer its successor.
   if (jobs.update) keysFrom = performance.now() + 600;
