@@ -155,7 +155,7 @@ def _copies(scene: Scene, first: int) -> dict[str, Any]:
         "images": Shown(shown),
         "members": members.tolist(),
         "keepers": members[keep[members]].tolist(),
-        "identical": len(np.unique(scene.read("digest", shown), axis=0)) == 1,
+        "identical": len(np.unique(scene.column("digest")[shown], axis=0)) == 1,
     }
 
 

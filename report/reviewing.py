@@ -16,7 +16,8 @@ from . import classes, history, images, queues, views
 from .scene import CARD_COLUMNS, Scene, scene_name
 
 _LONGEST_LABEL = 255
-_COLUMNS = (*CARD_COLUMNS, "class_index", "semantic_value", "distance", "suspicion", "keep")
+_COLUMNS = (*CARD_COLUMNS, "pack", "row", "class_index", "semantic_value", "distance", "suspicion")
+_COLUMNS += ("keep", "digest")
 _AHEAD = (
     images.recognised,
     classes.rising_typicality,
@@ -173,7 +174,10 @@ class Reviewing:
     def thumbnail(self, name: str, position: int) -> bytes:
         """An image's small JPEG, which is empty if there is none."""
         scene = self.scene_called(name)
-        return scene.originals.thumbnails(scene.checked([position]))[0]
+        at = scene.checked([position])
+        if not scene.originals.checked:
+            return scene.originals.thumbnails(at)[0]
+        return scene.store.packs.thumbnails(scene.read("pack", at), scene.read("row", at))[0]
 
 
 def _texts(fields: list[Any]) -> list[Any]:
