@@ -102,7 +102,9 @@ def unseen(scene: Scene) -> dict[str, Any]:
         "summary": found.summary,
         "notes": found.notes,
         "table": found.table,
-        "classes": [asdict(c) | {"covers": at} for c, at in zip(found.classes, covers, strict=True)],
+        "classes": [
+            asdict(c) | {"covers": at} for c, at in zip(found.classes, covers, strict=True)
+        ],
         "costs": [(cost.name, cost.before, cost.after) for cost in found.costs],
     }
 

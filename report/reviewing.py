@@ -98,6 +98,8 @@ class Reviewing:
     def __init__(self, store: str, source: str | None = None) -> None:
         opened = Store.open(store)
         self._source, self._following = source, threading.Lock()
+        self._warming: threading.Thread | None = None
+        self._closed = False
         self.scene = Scene(opened, opened.latest(), source)
         self.jobs = {
             "update": Job("update", opened.url, "--json"),
@@ -106,14 +108,23 @@ class Reviewing:
 
     def warm(self) -> None:
         """Read in the background what the views will need, so that none has to wait for it."""
-        threading.Thread(target=self._warm, args=[self.scene], daemon=True).start()
+        self._warming = threading.Thread(target=self._warm, args=[self.scene], daemon=True)
+        self._warming.start()
+
+    def close(self) -> None:
+        """End any job, and stop reading in the background."""
+        self._closed = True
+        for job in self.jobs.values():
+            job.stop()
+        if self._warming:
+            self._warming.join()
 
     def _warm(self, scene: Scene) -> None:
         gc.collect()  # An earlier scene refers to itself, and holds as much memory as this one.
         for step in (*(partial(Scene.column, name=name) for name in _COLUMNS), *_AHEAD):
             # The view that needs what is damaged will meet the same error, and show it.
             with suppress(TypicaError):
-                if scene is self.scene:
+                if scene is self.scene and not self._closed:
                     step(scene)
 
     def follow(self) -> dict[str, Any]:

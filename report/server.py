@@ -1,6 +1,7 @@
 """The review app's web server, which listens on loopback and answers only to its token."""
 
 import json
+import re
 import secrets
 import socket
 import threading
@@ -21,7 +22,7 @@ from .reviewing import Reviewing, StalePageError
 HOST = "127.0.0.1"
 
 # A tunnel may change the port, but another name means that some web page has pointed it here.
-_NAMES = (HOST, "localhost")
+_NAMES = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -100,8 +101,8 @@ def _guarded(handler: Handler, token: str) -> Callable[[Request], Awaitable[Resp
 
     async def respond(request: Request) -> Response:
         given = request.query_params.get("token", "").encode(errors="replace")
-        host = request.headers.get("host", "").partition(":")[0].lower()
-        if host not in _NAMES or not secrets.compare_digest(given, token.encode()):
+        is_local = _NAMES.fullmatch(request.headers.get("host", ""))
+        if not is_local or not secrets.compare_digest(given, token.encode()):
             refusal = "Open the whole address that `typica review` printed, with its token."
             return PlainTextResponse(refusal, 403)
         try:
@@ -177,5 +178,4 @@ class Server:
         """Finish the requests in hand, stop listening, and end any job."""
         self._server.should_exit = True
         self.thread.join()
-        for job in self._reviewing.jobs.values():
-            job.stop()
+        self._reviewing.close()

@@ -119,7 +119,7 @@ function save(action, body, failed) {
       Object.assign(about, data.progress);
       takeCards(Object.entries(fresh));
       if (action.redraws || (sent.revert && action.page !== currentPage)) draw();
-      if (!alone || action.classes.length) catchUp();
+      if (!alone || action.classes.length || (currentPage.sync && !action.numbers)) catchUp();
     } catch (error) {
       toast();
       failed(error);

@@ -193,7 +193,7 @@ async function queuePage({ kind, layout }) {
       questions.set(question.number, { ...question, keepers: questions.get(question.number).keepers });
     }
     contexts.clear();
-    if (!document.querySelector("dialog")) redraw();
+    redraw();
   };
   return node;
 }
