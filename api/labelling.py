@@ -1,7 +1,7 @@
 """Labelling new images, and choosing the images that are worth labelling or training on."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import monotonic
@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from ..analysis.labelling import Placement, label_split
+from ..analysis.search import suggest_names
 from ..analysis.selection import select_images
 from ..errors import TypicaError
 from ..flows.parameters import Location
@@ -124,8 +125,9 @@ def label(
 
     The split's own labels play no part, and the store is not changed. In the table, `status` is
     "labelled", "unsure" or "new", `confidence` is the chance that `predicted` is right, `runner_up`
-    is the next likeliest class, and `group` names a proposed class. `novelty` is the chance of a
-    new class. `split`, `decision` and `new_label` let `decide` accept the labelled rows.
+    is the next likeliest class, and `group` names a proposed class, which may have a
+    `suggested_name`. `novelty` is the chance of a new class. With `split`, `decision` and
+    `new_label`, `decide` reads the table as it is, and accepts the labelled rows.
 
     Parameters
     ----------
@@ -157,22 +159,24 @@ def label(
     commit = Store.open(os.fspath(store)).latest()
     output, collection = _checked(output, commit), DecidedCollection(commit)
     found = label_split(commit, split, accuracy, collection.outcome.dropped)
-    columns = _label_columns(collection, split, found)
+    suggested = suggest_names(commit, [group.positions for group in found.groups], count=1)
+    names = ["".join(best) for best in suggested]
+    columns = _label_columns(collection, split, found, names)
     if output:
         write_table(output, [columns])
     groups = []
-    for group in found.groups:
+    for group, name in zip(found.groups, names, strict=True):
         example = columns["path"][found.positions.searchsorted(group.positions[0])]
-        groups.append(Proposal(group.name, len(group.positions), group.nearest, example, ""))
+        groups.append(Proposal(group.name, len(group.positions), group.nearest, example, name))
     labelled, unsure, new = np.bincount(found.status, minlength=len(STATUSES)).tolist()
     counts = labelled, unsure, new, found.expected_accuracy
     return Labelling(split, *counts, groups, not collection.pending, output, as_frame(columns))
 
 
 def _label_columns(
-    collection: DecidedCollection, split: str, found: Placement
+    collection: DecidedCollection, split: str, found: Placement, suggested: list[str]
 ) -> dict[str, np.ndarray]:
-    def named(names: "list[str] | tuple[str, ...]", places: np.ndarray) -> np.ndarray:
+    def named(names: Sequence[str], places: np.ndarray) -> np.ndarray:
         return np.array([*names, ""], TEXT)[places]
 
     classes = collection.commit.classes
@@ -186,6 +190,7 @@ def _label_columns(
         "confidence": found.confidence,
         "runner_up": named(classes, found.runner_up),
         "group": named([group.name for group in found.groups], found.group),
+        "suggested_name": named(suggested, found.group),
         "novelty": found.novelty,
         "split": np.full(len(accepted), split, TEXT),
         "decision": named([RELABEL], np.where(accepted, 0, -1)),

@@ -90,7 +90,7 @@ def trial(train, batch, held, case, rng):
         labels = np.where(rng.random(len(rows)) < 0.2, rng.permutation(labels), labels)
     batches = {"mixed": (case, asked)}
     if case in ("even", "uneven"):
-        batches["known"] = f"{case}, none new", asked[~np.isin(truth[asked], held)]
+        batches["familiar"] = f"{case}, none new", asked[~np.isin(truth[asked], held)]
     splits = {name: (queries[at], None) for name, (_, at) in batches.items()}
     place = baseline(features, labels)
     with store_of(train=(features, labels), **splits) as store:

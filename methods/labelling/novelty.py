@@ -82,15 +82,17 @@ def novelty_evidence(features: np.ndarray, predicted: np.ndarray, known: Known) 
     return (OFFSET + PER_SHORTFALL * shortfall + PER_SCARCITY * scarcity)[count:].astype(np.float32)
 
 
-def novelty(evidence: np.ndarray) -> np.ndarray:
+def novelty(evidence: np.ndarray, least_share: float = LEAST_SHARE) -> np.ndarray:
     """Turn the `novelty_evidence` of a whole split, (n,), into the chance of a new class.
 
     The share of new images in the split is the prior, and is found by expectation-maximisation.
+    It is taken to be at least `least_share`.
     """
     chances = np.zeros(len(evidence), np.float32)
     for _ in range(20):
         # A few images cannot say much about that share.
-        share = np.clip(chances.sum(dtype=float) / (len(chances) + 5), LEAST_SHARE, MOST_SHARE)
+        share = (chances.sum(dtype=float) + 5 * LEAST_SHARE) / (len(chances) + 5)
+        share = np.clip(share, least_share, MOST_SHARE)
         chances = probability(evidence + np.log(share / (1 - share)))
     return chances
 

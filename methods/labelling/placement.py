@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .novelty import novelty
+from .novelty import LEAST_SHARE, novelty
 from .proposals import CANDIDATE, LEAST_IMAGES, Clusters, cluster_novelty
 
 STATUSES = ("labelled", "unsure", "new")
@@ -20,6 +20,10 @@ ACCURACY = 0.97
 SECTION_ROWS, SECTION_VALUES = 16_384, 1 << 24
 #: New images that pass for known ones are presumed to grow with those found, up to this share.
 HIDDEN_SHARE = 0.05
+#: The least share of new images that is presumed outside the groups.
+RARE_SHARE = 0.01
+#: With this share of wrong predictions, new images are as likely outside the groups as anywhere.
+HARD = 0.08
 
 
 class Batch(NamedTuple):
@@ -66,25 +70,28 @@ def place(
     keys, rows, inverse = np.unique(batch.keys, return_index=True, return_inverse=True)
     # Images that are taken for the same class stay together, so that a rare new class does too.
     order = np.argsort(batch.predicted[rows], kind="stable")
-    size = max(min(SECTION_ROWS, SECTION_VALUES // width), 1024)
+    size = min(SECTION_ROWS, max(SECTION_VALUES // width, 1024))
     sections = [np.sort(part) for part in np.array_split(order, -(-len(order) // size))]
     evidence = np.empty(len(rows), np.float32)
     evidence[np.concatenate(sections)] = np.concatenate([*weigh([rows[s] for s in sections])])
     chances, names = novelty(evidence), np.full(len(rows), "", np.dtypes.StringDType())
 
-    candidates = np.flatnonzero(chances > CANDIDATE)
+    candidates, whole = np.flatnonzero(chances > CANDIDATE), np.full(len(rows), np.nan)
     if len(candidates) >= LEAST_IMAGES:
-        clusters, own = cluster(rows[candidates]), chances[candidates]
-        copy_keys, share = batch.copy_keys[rows[candidates]], float(np.mean(chances >= 0.5))
-        whole = cluster_novelty(clusters, own, copy_keys, share)
-        kept = whole >= 0.5
-        chances[candidates] = np.where(kept, np.fmax(own, whole), np.fmin(own, whole))
+        clusters, copy_keys = cluster(rows[candidates]), batch.copy_keys[rows[candidates]]
+        share = float(np.mean(chances >= 0.5))
+        whole[candidates] = cluster_novelty(clusters, chances[candidates], copy_keys, share)
+        kept = whole[candidates] >= 0.5
         names[candidates[kept]] = _names(clusters.numbers[kept], keys[candidates[kept]])
 
-    # A new class hides inside a known one about as often as known classes are confused.
-    known = chances < 0.5
-    confused = 1 - batch.confidence[rows[known]].mean() if known.any() else 0
-    hidden = confused * min(1 - known.mean(), HIDDEN_SHARE)
+    # New images escape the groups, or pass for known ones altogether, about as often as the known
+    # classes are confused. So the groups alone are no reason to doubt the rest of an easy batch.
+    rest = names == ""
+    confused = 1 - float(batch.confidence[rows[rest]].mean()) if rest.any() else 0
+    presumed = max(float(chances.mean()), LEAST_SHARE) * min(confused / HARD, 1)
+    chances[rest] = novelty(evidence[rest], max(presumed, RARE_SHARE))
+    chances = np.where(rest, np.fmin(chances, whole), np.fmax(chances, whole)).astype(np.float32)
+    hidden = confused * min(float(np.mean(chances >= 0.5)), HIDDEN_SHARE)
     confidence = (batch.confidence * (1 - chances[inverse]) * (1 - hidden)).astype(np.float32)
     return {"confidence": confidence, "novelty": chances[inverse], "proposed_class": names[inverse]}
 
