@@ -71,30 +71,33 @@ def novelty_evidence(features: np.ndarray, predicted: np.ndarray, known: Known) 
     links = _graph(points, 1 - BURST * float(usual))
     training = np.arange(len(points)) < count
 
-    # Training images take no part in this average, so an image alone in its batch keeps its own.
     shortfall = _shortfall(_alignments(points, classes[:count]), count)
+    sizes, totals = np.bincount(classes, training), np.bincount(classes)
+    # Some classes are looser than others, which partly excuses their images.
+    loose = np.maximum(np.bincount(classes, shortfall * training) / (sizes + 5), 0)
+    shortfall -= loose[classes] / 2
+    # Training images take no part in this average, so an image alone in its batch keeps its own.
     shortfall = _smooth(shortfall * ~training, links) + _smooth(training, links) * shortfall
     share = _mean_of_links(training, links)
-    sizes, totals = np.bincount(classes, training), np.bincount(classes)
     expected = (np.bincount(classes, share * training) + 2 * sizes / totals) / (sizes + 2)
     # After the square root, a shortage is as telling where training images are few as where many.
     scarcity = np.sqrt(_smooth(expected[classes], links)) - np.sqrt(_smooth(share, links))
     return (OFFSET + PER_SHORTFALL * shortfall + PER_SCARCITY * scarcity)[count:].astype(np.float32)
 
 
-def novelty(evidence: np.ndarray, least_share: float = LEAST_SHARE) -> np.ndarray:
-    """Turn the `novelty_evidence` of a whole split, (n,), into the chance of a new class.
+def novelty(evidence: np.ndarray, share: float) -> np.ndarray:
+    """Turn `novelty_evidence`, (n,), into the chance of a new class, if a `share` is new."""
+    return probability(evidence + np.log(share / (1 - share)))
 
-    The share of new images in the split is the prior, and is found by expectation-maximisation.
-    It is taken to be at least `least_share`.
-    """
-    chances = np.zeros(len(evidence), np.float32)
+
+def new_share(evidence: np.ndarray) -> float:
+    """Estimate the share of a split that is new, by expectation-maximisation."""
+    share = LEAST_SHARE
     for _ in range(20):
-        # A few images cannot say much about that share.
-        share = (chances.sum(dtype=float) + 5 * LEAST_SHARE) / (len(chances) + 5)
-        share = np.clip(share, least_share, MOST_SHARE)
-        chances = probability(evidence + np.log(share / (1 - share)))
-    return chances
+        # A few images cannot say much about it.
+        expected = novelty(evidence, share).sum(dtype=float) / (len(evidence) + 5)
+        share = min(max(expected, LEAST_SHARE), MOST_SHARE)
+    return share
 
 
 def _whitened(features: np.ndarray, centred: bool) -> np.ndarray:

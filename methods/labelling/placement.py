@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .novelty import LEAST_SHARE, novelty
+from .novelty import LEAST_SHARE, new_share, novelty
 from .proposals import CANDIDATE, LEAST_IMAGES, Clusters, cluster_novelty
 
 STATUSES = ("labelled", "unsure", "new")
@@ -74,23 +74,26 @@ def place(
     sections = [np.sort(part) for part in np.array_split(order, -(-len(order) // size))]
     evidence = np.empty(len(rows), np.float32)
     evidence[np.concatenate(sections)] = np.concatenate([*weigh([rows[s] for s in sections])])
-    chances, names = novelty(evidence), np.full(len(rows), "", np.dtypes.StringDType())
+    share = new_share(evidence)
+    chances, names = novelty(evidence, share), np.full(len(rows), "", np.dtypes.StringDType())
 
     candidates, whole = np.flatnonzero(chances > CANDIDATE), np.full(len(rows), np.nan)
     if len(candidates) >= LEAST_IMAGES:
         clusters, copy_keys = cluster(rows[candidates]), batch.copy_keys[rows[candidates]]
-        share = float(np.mean(chances >= 0.5))
-        whole[candidates] = cluster_novelty(clusters, chances[candidates], copy_keys, share)
+        found = float(np.mean(chances >= 0.5))
+        whole[candidates] = cluster_novelty(clusters, chances[candidates], copy_keys, found)
         kept = whole[candidates] >= 0.5
         names[candidates[kept]] = _names(clusters.numbers[kept], keys[candidates[kept]])
 
     # New images escape the groups, or pass for known ones altogether, about as often as the known
     # classes are confused. So the groups alone are no reason to doubt the rest of an easy batch.
-    rest = names == ""
-    confused = 1 - float(batch.confidence[rows[rest]].mean()) if rest.any() else 0
-    presumed = max(float(chances.mean()), LEAST_SHARE) * min(confused / HARD, 1)
-    chances[rest] = novelty(evidence[rest], max(presumed, RARE_SHARE))
-    chances = np.where(rest, np.fmin(chances, whole), np.fmax(chances, whole)).astype(np.float32)
+    known = chances < 0.5
+    confused = 1 - float(batch.confidence[rows[known]].mean()) if known.any() else 0
+    escaped = share * min(max(confused / HARD, share), 1)
+    # It takes some images to show that a batch is clean.
+    least = max(LEAST_SHARE / len(rows) ** 0.5, RARE_SHARE)
+    alone = np.fmin(novelty(evidence, max(escaped, least)), whole)
+    chances = np.where(names == "", alone, np.fmax(chances, whole)).astype(np.float32)
     hidden = confused * min(float(np.mean(chances >= 0.5)), HIDDEN_SHARE)
     confidence = (batch.confidence * (1 - chances[inverse]) * (1 - hidden)).astype(np.float32)
     return {"confidence": confidence, "novelty": chances[inverse], "proposed_class": names[inverse]}

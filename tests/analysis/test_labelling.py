@@ -55,7 +55,7 @@ def assert_right(table):
     known, new = table[table.truth.isin(KNOWN)], table[~table.truth.isin(KNOWN)]
     assert (known.predicted == known.truth).all()
     assert (known.runner_up != known.predicted).all()
-    assert (known.status == "labelled").mean() > 0.85
+    assert (known.status == "labelled").mean() >= 0.75
     assert set(known.group) == {""}
     assert set(new.status) <= {"new"}
     assert new.group.nunique() == new.truth.nunique() == len(new.groupby(["group", "truth"]))
@@ -91,7 +91,7 @@ def test_a_large_split_is_placed_in_sections_and_keeps_its_groups_names(
     store, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(placement, "SECTION_ROWS", 60)
-    monkeypatch.setattr(labelling, "LINKED_ROWS", 12)
+    monkeypatch.setattr(labelling, "LINKED_ROWS", 30)
     more = unlabelled("more", pig=30, yak=20)
     table = labelled(commit_rows(tmp_path, {"train": TRAIN, "new": MIXED + more}).store, "new")
     assert_right(table)

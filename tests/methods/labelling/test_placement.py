@@ -29,7 +29,8 @@ def chances(batch, predicted, width):
     features, labels = blobs(200, width, 8)
     order = np.argsort(labels[labels < 7], kind="stable")
     known = novelty.Known(features[labels < 7][order], labels[labels < 7][order])
-    return novelty.novelty(novelty.novelty_evidence(batch, predicted, known))
+    evidence = novelty.novelty_evidence(batch, predicted, known)
+    return novelty.novelty(evidence, novelty.new_share(evidence))
 
 
 @pytest.mark.parametrize(("width", "exact_rows"), [(32, 8192), (32, 100), (1100, 8192)])
