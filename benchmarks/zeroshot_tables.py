@@ -63,7 +63,8 @@ def trial(data, q, seed, **options):
     taxonomy, _ = settings.check(classes, [])
     labels, truth = taxonomy.indices(data.train[1]), taxonomy.indices(data.test[1])
     rows = np.argsort(labels, kind="stable")[: np.count_nonzero(labels < taxonomy.seen)]
-    model = zeroshot.fit(data.train[0][rows], labels[rows], taxonomy, settings, data.sample_width)
+    known = data.train[0][rows], labels[rows]
+    model, _ = zeroshot.fit(*known, taxonomy, settings, data.sample_width)
     blocks = [(model.probabilities(data.test[0]), truth)]
     return measure(blocks, len(truth), len(taxonomy.classes), taxonomy.seen)
 

@@ -16,15 +16,19 @@ from PIL import Image
 from prefect.client.orchestration import get_client
 
 from typica import api
+from typica.analysis.unseen import Recognised
 from typica.cli import main
 from typica.errors import TypicaError
 from typica.flows.evaluation import evaluate
 from typica.flows.runtime.launch import use_api
 from typica.flows.services import running
+from typica.flows.stages.prepare import as_decided
 from typica.methods.zeroshot import model as zeroshot
+from typica.storage.decisions.record import Batch, ClassDecision, Record
 from typica.storage.store.commits import Commit, Split
 from typica.storage.store.root import Store
 from typica.storage.store.schema import COLUMNS
+from typica.storage.store.settings import Settings
 from typica.storage.store.zeroshot.model import read_zeroshot_model
 from typica.storage.store.zeroshot.selection import select
 from typica.vision.models.identity import PRECOMPUTED, Identity
@@ -154,6 +158,37 @@ def test_a_watched_evaluation_publishes_its_figures(store):
     assert f"| {100 * h:.1f} |" in artifact.data
 
 
+def test_the_pages_get_each_unseen_class_with_its_accuracy_and_its_images(store):
+    commit, predictions = store.latest(), api.zeroshot_predict(store.url, split="test").predictions
+    found, start = Recognised.of(commit), commit.starts["test"]
+    predicted = np.array([each.predicted for each in predictions])
+    assert "12 seen classes and 4 unseen" in found.summary
+    assert [row[0] for row in found.table] == ["Split", "test, 160 images"]
+    assert found.captions(np.arange(commit.images + 1))[0] == [*[""] * start, *predicted, ""]
+    assert [each.name for each in found.classes] == UNSEEN
+    for each in found.classes:
+        given, own = predicted == each.name, each.name == TEST[1]
+        assert sorted(found.images(each.name) - start) == np.flatnonzero(given).tolist()
+        assert sorted(found.missed(each.name) - start) == np.flatnonzero(own & ~given).tolist()
+        assert (each.predicted, each.accuracy) == (given.sum(), given[own].mean())
+
+
+def test_evaluate_leads_with_h_and_marks_what_is_transductive(store):
+    title, header, alone, whole, *_ = api.zeroshot_evaluate(store.url).lines()
+    assert header.split()[:3] == ["Seen", "Unseen", "H"]
+    assert ["transductive" in line for line in (title, alone, whole)] == [False, False, True]
+
+
+def test_a_hierarchy_follows_classes_that_are_renamed_merged_or_dropped(store, tmp_path):
+    changes = [("a0", "relabel", "new"), ("b0", "relabel", "b1", "", True), ("c0", "drop")]
+    Record(str(tmp_path)).append(Batch([ClassDecision(*change) for change in changes]))
+    classes = sorted({*SEEN, "new"} - {"a0", "b0", "c0"})
+    settings = as_decided(Settings.of(store.latest()).zeroshot, str(tmp_path), classes)
+    taxonomy, notes = settings.check(classes, [])
+    assert (list(taxonomy.unseen), notes) == (UNSEEN, [])
+    assert [taxonomy.classes[index] for index in taxonomy.relatives[0]] == ["a1", "a2", "new"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -163,6 +198,7 @@ def test_a_watched_evaluation_publishes_its_figures(store):
         (["evaluate", "--seeds", "0"], "from 1 to 1,000 trials"),
         (["fit", "--hierarchy", "missing.csv"], "does not exist"),
         (["fit", "--unseen", "a33"], "did you mean 'a3'"),
+        (["fit", "--method", "names"], "has only features"),
     ],
 )
 def test_bad_input_gets_a_plain_message(store, arguments, message):
