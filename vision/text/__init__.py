@@ -13,9 +13,9 @@ IMAGE_TOWER = "vit_base_patch32_clip_quickgelu_224.openai"
 TEXT_WIDTH = 512
 
 
-def unavailable(error: BaseException) -> TypicaError:
+def unavailable(cause: object) -> TypicaError:
     """Make the error for a text model that could not be downloaded or read."""
-    reason = " ".join(str(error).split())[:200].partition(". ")[0].rstrip(".")
+    reason = " ".join(str(cause).split())[:200].partition(". ")[0].rstrip(".")
     return TypicaError(
         f"Cannot load the text model {TEXT_MODEL} ({reason}): check the connection to "
         "huggingface.co, or copy the Hugging Face cache from a machine that has the model."

@@ -73,7 +73,7 @@ def load_image_tower(device: str = "cpu", streams: int = 1, decoders: int = 0) -
     except TypicaError as error:
         if error.__cause__:
             raise
-        raise unavailable(error) from error
+        raise unavailable("its image tower cannot be downloaded or read") from error
     head = card.head()
     assert head
     # CLIP was trained on the whole of the central square, where timm would cut off a margin.
