@@ -98,6 +98,11 @@ class DecidedCollection:
             self.outcome = Outcome.of(self._images, Rules(self._record.batches))
         return True
 
+    def read_ahead(self) -> None:
+        """Read now what the first decision would wait for. Another thread may be at work too."""
+        next(self._images.with_content([0]))
+        self._copies_by_group  # noqa: B018
+
     @property
     def batches(self) -> list[Batch]:
         """The store's whole record, the oldest first."""
