@@ -25,6 +25,8 @@ _SHARE_WEIGHT = 0.6
 _SEARCH_STEPS, _STEPS = 6, 12
 #: The seen prototypes stay fixed for this many steps, or they would soak up the unseen images.
 _FIXED_STEPS = 8
+#: The chance that any class is found in a split that has none.
+_FALSE_ALARMS = 0.04
 #: The expected share of the classes found that are not there.
 _FALSE_DISCOVERIES = 0.15
 #: However significant, a class must take this much more of the split than the control accounts for.
@@ -140,7 +142,7 @@ def adapt(
         return _adapt_to_names(first_tied, images, own), None
     seen, reference = taxonomy.seen, training.reference
     odds = np.vstack([odds_of(images.logits, seen), reference.odds]).astype(np.float32)
-    embedding = fit_whitening(training.features, reference.labels, taxonomy)
+    embedding = fit_whitening(training.features, reference.labels, taxonomy, images.features)
     points = embedding(images.features)
     known = _as_if_left_out(embedding.project(training.features), reference.labels)
     members = (reference.labels[:, None] == np.arange(len(first_tied))).astype(np.float32)
@@ -233,21 +235,22 @@ def _significant(
     """Which unseen classes took more of the first `own` images than of the control that follows.
 
     Images are compared with those that have the same `nearest` seen class, as in Mantel and
-    Haenszel's test.
-
-    The classes are judged together by Benjamini and Hochberg's rule, with Storey's estimate
-    of how many are absent. So a class needs less evidence in a split that has most of the others.
+    Haenszel's test. The classes are judged together by Benjamini and Hochberg's rule, with Storey's
+    estimate of how many are absent. So a class needs less evidence where most others are present.
     """
     sizes = np.maximum(np.bincount(nearest), 1)[:, None]
     deviations = taken - (class_sums(taken, nearest, len(sizes)) / sizes)[nearest]
     excess = deviations[:own].sum(axis=0) - ratios[own:] @ deviations[own:]
-    chances, count = ndtr(-excess / np.sqrt(ratios @ deviations**2 + 0.25)), len(excess)
+    scores, count = excess / np.sqrt(ratios @ deviations**2 + 0.25), len(excess)
+    chances = ndtr(-scores)
+    # The evidence for any class at all may lie in one of them, or be spread over many.
+    if min(chances.min() * count, ndtr(-scores.sum() / np.sqrt(count))) > _FALSE_ALARMS / 2:
+        return np.zeros(count, bool)
     absent = min(count, (1 + np.sum(chances > 0.3)) / 0.7)
     ranked = np.sort(chances)
     passed = ranked[ranked <= _FALSE_DISCOVERIES * np.arange(1, count + 1) / absent]
-    return (chances <= passed.max(initial=-1)) & (
-        excess > _LEAST_EXCESS * ratios[own:] @ taken[own:]
-    )
+    large = excess > _LEAST_EXCESS * ratios[own:] @ taken[own:]
+    return (chances <= passed.max(initial=-1)) & large
 
 
 def _refine(

@@ -13,6 +13,8 @@ _MOST_AXES = 512
 _MOST_CLASS_AXES = 256
 #: How far the scatter of classes within their groups counts as noise, beside that of images.
 _SIBLING_NOISE = 0.3
+#: Beside peers, the share of its own scatter that whitening may take from a training image.
+_MEAN_LEVERAGE = 0.12
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,10 @@ def embed(features: np.ndarray, embedding: Embedding | None) -> np.ndarray:
 
 
 def fit_whitening(
-    features: np.ndarray, labels: np.ndarray, taxonomy: Taxonomy | None = None
+    features: np.ndarray,
+    labels: np.ndarray,
+    taxonomy: Taxonomy | None = None,
+    peers: np.ndarray | None = None,
 ) -> Embedding:
     """Learn the embedding in which images scatter equally in all directions around their class.
 
@@ -71,6 +76,9 @@ def fit_whitening(
         Their classes, numbered from 0 without gaps.
     taxonomy : Taxonomy, optional
         Gives the groups. Differences between the classes of one group partly count as noise.
+    peers : ndarray of shape (peer, feature), optional
+        Unlabelled images that are to be compared with `features`. The embedding then keeps their
+        directions too, and whitens only as far as it can without favouring `features`.
 
     Returns
     -------
@@ -86,7 +94,10 @@ def fit_whitening(
     centre = points.mean(axis=0) * np.float32(classes > 1)
     points -= centre
     width = points.shape[1]
-    basis = _principal_axes(points) if width > _MOST_AXES else np.eye(width, dtype=np.float32)
+    basis = np.eye(width, dtype=np.float32) if width <= _MOST_AXES else None
+    if basis is None:
+        more = [] if peers is None else [_power_normalised(scaling(peers), power) - centre]
+        basis = _principal_axes(np.vstack([points, *more]))
     points = points @ basis
     means = class_sums(points, labels, classes) / np.bincount(labels)[:, None].astype("f4")
     points -= means[labels]
@@ -98,7 +109,11 @@ def fit_whitening(
         apart = (means - siblings @ means / np.maximum(counts, 1)) * (counts > 0)
         scatter = scatter + _SIBLING_NOISE * apart.T @ apart / len(apart)
     variances, directions = np.linalg.eigh(scatter)
-    scales = np.sqrt(np.maximum(variances, 0) + variances.mean() + 1e-12)
+    floor, variances = variances.mean() + 1e-12, np.maximum(variances, 0)
+    most = np.inf if peers is None else _MEAN_LEVERAGE * len(points)
+    while np.sum(variances / (variances + floor)) > most:
+        floor *= 1.5
+    scales = np.sqrt(variances + floor)
     return Embedding(power, centre, basis @ (directions / scales), scaling)
 
 

@@ -132,3 +132,16 @@ def test_margins_never_give_away_more_than_a_fifth_of_a_class(images):
     reference = Reference(labels, np.ones(len(labels), bool), odds[:, None], np.zeros(len(labels)))
     before, after = accuracies(reference, fit_margins(reference, 3)).T
     assert (after >= 0.8 * before - 1e-6).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [200, 600])
+def test_few_images_of_many_features_do_not_make_a_split_look_new(width):
+    options = ZeroShotSettings(Hierarchy({"a": ["a"], "b": ["b"], "new": ["a"]}))
+    taxonomy, labels, found = options.check(["a", "b"], [])[0], np.arange(60) // 30, []
+    for rng in map(np.random.default_rng, range(4)):
+        spread = rng.normal(size=(width, width)) / np.arange(1, width + 1)[:, None] ** 0.4
+        features = rng.normal(size=(2, width))[labels] * 2 + rng.normal(size=(60, width)) @ spread
+        model, training = fit(features[::2], labels[::2], taxonomy, options)
+        found.append(learn_split(model, training, features[1::2]).found.any())
+    assert not any(found)
