@@ -17,7 +17,7 @@ from PIL import Image
 
 from ...errors import TypicaError
 from ...phrases import listed
-from ...vision.decoding import decode
+from ...vision.decoding import UnreadableImageError, decode
 from ..files import drafting
 from ..originals import Originals
 from ..sources.entries import LOOSE, Origin
@@ -203,7 +203,13 @@ def _write(content: bytes | np.ndarray, target: str, link: str | None) -> str:
         pixels = content[..., 0] if content.shape[2:] == (1,) else content
         how, content = "array", _png(Image.fromarray(pixels))
     elif not content.startswith(_STARTS):
-        how, content = "converted", _png(decode(content))
+        try:
+            how, content = "converted", _png(decode(content))
+        except UnreadableImageError as error:
+            raise TypicaError(
+                f"{Path(target).stem} cannot be converted ({error}): "
+                "install the extras that the run had, such as [heic]."
+            ) from error
     elif link:
         os.symlink(link, target)  # noqa: PTH211
         return "linked"

@@ -131,10 +131,12 @@ class Locator:
 
     def _listing(self, patience: float | None) -> "_Listed":
         with self._lock:
-            if self._listed is None:
+            # A listing that has failed is tried again, as its source may be back.
+            if self._listed is None or (self._listed.done() and self._listed.exception()):
                 self._listed = Future()
                 threading.Thread(target=self._list, args=[self._listed], daemon=True).start()
-        return self._listed.result(patience)
+            listed = self._listed
+        return listed.result(patience)
 
     def _list(self, listed: "Future[_Listed]") -> None:
         try:

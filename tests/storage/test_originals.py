@@ -86,6 +86,13 @@ def test_what_has_changed_or_gone_is_never_passed_off(commit, tmp_path):
     assert everything(with_source(commit, source)) == dict.fromkeys(FILES)
 
 
+def test_a_source_that_comes_back_is_read_again(commit, tmp_path):
+    originals = Originals(with_source(commit, tmp_path / "a.zip"))
+    assert originals.read(0, patience=None) is None
+    (tmp_path / "a.zip").write_bytes(zip_of(FILES))
+    assert originals.read(0, patience=None) in FILES.values()
+
+
 def test_a_remote_source_is_read_only_once_the_user_has_named_it(commit, tmp_path):
     url = f"memory://{tmp_path.name}"
     fs, root = resolve(url)
