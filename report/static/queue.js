@@ -95,7 +95,7 @@ async function queuePage({ kind, layout }) {
 
   function single(question) {
     const outcome = outcomes.get(question.number), from = Math.max(place - 2, 0);
-    const film = numbers.slice(from, from + 14).filter((number) => questions.has(number)).map((number) =>
+    const film = numbers.slice(from, from + 16).filter((number) => questions.has(number)).map((number) =>
       marked(number, html("button.still", { type: "button", tabindex: -1, "aria-current": number === question.number, onclick: () => showOne(numbers.indexOf(number)) },
         thumbnail(questions.get(number).images[0], "eager"))));
     const step = (by) => {
