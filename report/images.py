@@ -54,7 +54,7 @@ def cards(scene: Scene, positions: np.ndarray) -> dict[int, dict[str, Any]]:
     columns += [collection.read_source("label", positions).tolist()]
     columns += [open_kinds(scene)[positions].tolist(), positions.tolist()]
     for row in zip(*columns, strict=True):
-        path, typicality, predicted, suggested, *sizes, split, label, was, kind, position = row
+        predicted, typicality, path, suggested, *sizes, split, label, was, kind, position = row
         state, finding = scene.state(position), IMAGE_KINDS[kind] if kind >= 0 else ""
         card = {"predicted": present[predicted], "state": state, "finding": finding}
         card["suggested"] = scene.present(suggested) if finding == "wrong_label" else ""

@@ -24,6 +24,7 @@ LISTED = 240
 #: The most classes in a report.
 MAX_CLASSES = 1000
 
+_STYLES = ("frame", "controls", "images", "pages", "dialogs", "narrow")
 # The scripts share one scope, and the last one starts the page.
 _SCRIPTS = ("elements", "data", "images", "dialogs", "queue", "questions", "classes", "plots")
 _SCRIPTS += ("explore", "history", "growth", "app")
@@ -53,8 +54,8 @@ def page(snapshot: str = "null") -> str:
     str
     """
     static = files(__package__) / "static"
-    style = (static / "style.css").read_text("utf-8")
-    script = "\n".join((static / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    style = "\n".join((static / f"styles/{name}.css").read_text("utf-8") for name in _STYLES)
+    script = "\n".join((static / f"scripts/{name}.js").read_text("utf-8") for name in _SCRIPTS)
     hashes = [
         base64.b64encode(hashlib.sha256(t.encode()).digest()).decode() for t in (style, script)
     ]

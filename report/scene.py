@@ -19,9 +19,9 @@ Value = TypeVar("Value")
 
 #: The columns that a card needs, which are worth holding in memory.
 CARD_COLUMNS = (
-    "path",
-    "typicality",
     "predicted_index",
+    "typicality",
+    "path",
     "suggested_label",
     "width",
     "height",

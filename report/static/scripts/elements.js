@@ -2,17 +2,19 @@
 "use strict";
 
 // `tag` may have classes, as in "p.soft". An attribute that begins with "on" is a listener.
-const maker = (namespace) => (tag, attributes = {}, ...children) => {
-  const [name, ...classes] = tag.split(".");
-  const node = document.createElementNS(`http://www.w3.org/${namespace}`, name);
-  node.classList.add(...classes.filter(Boolean));
-  for (const [key, value] of Object.entries(attributes)) {
-    if (value === undefined || value === null) continue;
-    if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
-    else node.setAttribute(key, value);
-  }
-  return fill(node, children);
-};
+const maker =
+  (namespace) =>
+  (tag, attributes = {}, ...children) => {
+    const [name, ...classes] = tag.split(".");
+    const node = document.createElementNS(`http://www.w3.org/${namespace}`, name);
+    node.classList.add(...classes.filter(Boolean));
+    for (const [key, value] of Object.entries(attributes)) {
+      if (value === undefined || value === null) continue;
+      if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
+      else node.setAttribute(key, value);
+    }
+    return fill(node, children);
+  };
 const html = maker("1999/xhtml");
 const svg = maker("2000/svg");
 
@@ -25,7 +27,8 @@ const number = (value) => value.toLocaleString("en");
 const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const when = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+const when = (time) =>
+  new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
 function fileSize(bytes) {
   if (bytes < 1000) return counted(bytes, "byte");
@@ -33,7 +36,11 @@ function fileSize(bytes) {
 }
 
 // What a search compares: no case, accents, spaces, hyphens or underscores.
-const plain = (text) => text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f\s\p{Pd}_]/gu, "");
+const plain = (text) =>
+  text
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/[\u0300-\u036f\s\p{Pd}_]/gu, "");
 
 const ICONS = {
   overview: "M3 3h7v9H3zM14 3h7v5h-7zM14 12h7v9h-7zM3 16h7v5H3z",
@@ -58,16 +65,33 @@ const ICONS = {
   right: "M9 5l7 7-7 7",
   menu: "M4 6h16M4 12h16M4 18h16",
 };
-const icon = (name) => svg("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
+const icon = (name) =>
+  svg("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
 
 // A key presses the button that names it, so a shortcut can do nothing that a visible button cannot.
 function button(label, run, { key, look = "", sign, repeats } = {}) {
-  const attributes = { type: "button", onclick: run, "aria-keyshortcuts": key, "data-repeats": repeats };
-  if (sign) return html(`button.button.square.${look}`, { ...attributes, "aria-label": label, title: label }, icon(sign));
-  return html(`button.button.${look}`, attributes, html("span", {}, label), key && html("kbd", { "aria-hidden": true }, key));
+  const attributes = {
+    type: "button",
+    onclick: run,
+    "aria-keyshortcuts": key,
+    "data-repeats": repeats,
+  };
+  if (sign)
+    return html(
+      `button.button.square.${look}`,
+      { ...attributes, "aria-label": label, title: label },
+      icon(sign),
+    );
+  return html(
+    `button.button.${look}`,
+    attributes,
+    html("span", {}, label),
+    key && html("kbd", { "aria-hidden": true }, key),
+  );
 }
 
-const address = (page, settings = {}) => `#${page}?${new URLSearchParams(settings)}`.replace(/\?$/, "");
+const address = (page, settings = {}) =>
+  `#${page}?${new URLSearchParams(settings)}`.replace(/\?$/, "");
 const link = (label, page, settings) => html("a", { href: address(page, settings) }, label);
 
 // Keep a page's choices in its address, so that a reload or a bookmark finds them again.
@@ -78,30 +102,79 @@ function remember(settings) {
 
 function route() {
   const [page, ...query] = location.hash.slice(1).split("?");
-  return { page: page || "overview", settings: Object.fromEntries(new URLSearchParams(query.join("?"))) };
+  return {
+    page: page || "overview",
+    settings: Object.fromEntries(new URLSearchParams(query.join("?"))),
+  };
 }
 
 const heading = (title, note, ...tools) =>
-  html("header.heading", {}, html("div", {}, html("h1", {}, title), note && html("p.soft", {}, note)), html("div.tools", {}, tools));
-const subheading = (title, note) => html("h3", {}, title, note && [" ", html("span.soft", {}, note)]);
-const blank = (sign, title, ...more) => html("div.blank", {}, icon(sign), html("h2", {}, title), more.map((part) => typeof part === "string" ? html("p.soft", {}, part) : part));
+  html(
+    "header.heading",
+    {},
+    html("div", {}, html("h1", {}, title), note && html("p.soft", {}, note)),
+    html("div.tools", {}, tools),
+  );
+const subheading = (title, note) =>
+  html("h3", {}, title, note && [" ", html("span.soft", {}, note)]);
+const blank = (sign, title, ...more) =>
+  html(
+    "div.blank",
+    {},
+    icon(sign),
+    html("h2", {}, title),
+    more.map((part) => (typeof part === "string" ? html("p.soft", {}, part) : part)),
+  );
 const badge = (text, look = "") => html(`span.badge.${look}`, {}, text);
 const code = (text) => html("code", {}, text);
 
 // One of a few choices, each given as [value, label, count].
 function tabs(label, choices, chosen, choose) {
-  const node = html("div.tabs", { role: "group", "aria-label": label }, choices.map(([value, text, count]) =>
-    html("button", { type: "button", "aria-pressed": value === chosen, onclick: (event) => {
-      for (const tab of node.children) tab.setAttribute("aria-pressed", tab === event.currentTarget);
-      choose(value);
-    } }, text, count !== undefined && html("small", {}, number(count)))));
+  const node = html(
+    "div.tabs",
+    { role: "group", "aria-label": label },
+    choices.map(([value, text, count]) =>
+      html(
+        "button",
+        {
+          type: "button",
+          "aria-pressed": value === chosen,
+          onclick: (event) => {
+            for (const tab of node.children)
+              tab.setAttribute("aria-pressed", tab === event.currentTarget);
+            choose(value);
+          },
+        },
+        text,
+        count !== undefined && html("small", {}, number(count)),
+      ),
+    ),
+  );
   return node;
 }
 
 // The first column holds names, which may wrap. The others hold figures, which never do.
-const table = (header, rows) => html("div.scroll", { tabindex: 0 }, html("table.figures", {},
-  html("tr", {}, header.map((cell) => html("th", {}, cell))),
-  rows.map((row) => html("tr", {}, row.map((cell) => html("td", {}, cell))))));
+const table = (header, rows) =>
+  html(
+    "div.scroll",
+    { tabindex: 0 },
+    html(
+      "table.figures",
+      {},
+      html(
+        "tr",
+        {},
+        header.map((cell) => html("th", {}, cell)),
+      ),
+      rows.map((row) =>
+        html(
+          "tr",
+          {},
+          row.map((cell) => html("td", {}, cell)),
+        ),
+      ),
+    ),
+  );
 
 // Returns a function that shows in `node` what is being made, unless something later has replaced it.
 function slot(node) {
@@ -116,22 +189,35 @@ function slot(node) {
 }
 
 function failure(error) {
-  if (error instanceof NotInReport) return blank("image", "This is not in the report", "The report is kept small. The command typica review shows everything.");
+  if (error instanceof NotInReport)
+    return blank(
+      "image",
+      "This is not in the report",
+      "The report is kept small. The command typica review shows everything.",
+    );
   return blank("warning", "This could not be shown", error.message, button("Try again", draw));
 }
 
 // A mark at the end of a list, which calls `more` whenever it comes near, until that returns false.
 function endless(more) {
   const mark = html("div.more");
-  const observer = new IntersectionObserver(async (entries) => {
-    if (!entries.at(-1).isIntersecting) return;
-    observer.unobserve(mark);
-    try {
-      if (await more()) observer.observe(mark);
-    } catch (error) {
-      fill(mark, button(`The rest could not be loaded: ${error.message} Try again`, () => observer.observe(fill(mark))));
-    }
-  }, { rootMargin: "600px", scrollMargin: "600px" });
+  const observer = new IntersectionObserver(
+    async (entries) => {
+      if (!entries.at(-1).isIntersecting) return;
+      observer.unobserve(mark);
+      try {
+        if (await more()) observer.observe(mark);
+      } catch (error) {
+        fill(
+          mark,
+          button(`The rest could not be loaded: ${error.message} Try again`, () =>
+            observer.observe(fill(mark)),
+          ),
+        );
+      }
+    },
+    { rootMargin: "600px", scrollMargin: "600px" },
+  );
   observer.observe(mark);
   return mark;
 }
@@ -141,13 +227,21 @@ function endless(more) {
 function browser({ items, chosen, noun, texts, row, detail, tools, note }) {
   const list = html("div.choices", { role: "listbox", tabindex: 0, "aria-label": noun });
   const side = html("section.detail");
-  const search = html("input", { type: "search", placeholder: `Find ${noun}`, "aria-label": `Find ${noun}`, "data-search": "" });
+  const search = html("input", {
+    type: "search",
+    placeholder: `Find ${noun}`,
+    "aria-label": `Find ${noun}`,
+    "data-search": "",
+  });
   const show = slot(side);
   let found, options;
 
   function extend(count = 200) {
-    const more = found.slice(options.length, options.length + count).map((item) =>
-      html("div.choice", { role: "option", onclick: () => choose(item) }, row(item)));
+    const more = found
+      .slice(options.length, options.length + count)
+      .map((item) =>
+        html("div.choice", { role: "option", onclick: () => choose(item) }, row(item)),
+      );
     for (const option of more) {
       option.id = `choice-${options.push(option)}`;
       list.lastChild.before(option);
@@ -177,7 +271,12 @@ function browser({ items, chosen, noun, texts, row, detail, tools, note }) {
     const wanted = plain(search.value);
     found = items.filter((item) => texts(item).some((text) => plain(text).includes(wanted)));
     options = [];
-    fill(list, found.length ? endless(() => extend()) : html("p.soft.none", {}, `Nothing matches “${search.value.trim()}”.`));
+    fill(
+      list,
+      found.length
+        ? endless(() => extend())
+        : html("p.soft.none", {}, `Nothing matches “${search.value.trim()}”.`),
+    );
     extend();
     if (found.includes(chosen)) mark();
     else if (found.length) choose(found[0]);
@@ -185,7 +284,9 @@ function browser({ items, chosen, noun, texts, row, detail, tools, note }) {
 
   list.onkeydown = search.onkeydown = (event) => {
     const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 };
-    const step = (event.target === list ? { ...steps, Home: -Infinity, End: Infinity } : steps)[event.key];
+    const step = (event.target === list ? { ...steps, Home: -Infinity, End: Infinity } : steps)[
+      event.key
+    ];
     if (!step || !found.length) return;
     event.preventDefault();
     choose(found[Math.min(Math.max(found.indexOf(chosen) + step, 0), found.length - 1)]);
@@ -195,6 +296,17 @@ function browser({ items, chosen, noun, texts, row, detail, tools, note }) {
   filter();
   show(() => detail(chosen));
   requestAnimationFrame(mark);
-  const node = html("div.browser", {}, html("aside", {}, html("div.finder", {}, search, tools), list, note && html("p.soft.none", {}, note)), side);
+  const node = html(
+    "div.browser",
+    {},
+    html(
+      "aside",
+      {},
+      html("div.finder", {}, search, tools),
+      list,
+      note && html("p.soft.none", {}, note),
+    ),
+    side,
+  );
   return Object.assign(node, { filter });
 }
