@@ -17,7 +17,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
-@pytest.fixture(scope="package")
+# No wider scope, since Playwright keeps an event loop running in this thread while it lasts.
+@pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("there is no chromium on PATH")
@@ -51,13 +52,13 @@ def opened(browser):
     return open_page
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def names():
     """A class and a path that hold HTML."""
     return "<script>alert(1)</script>", '"><img src=x onerror=alert(1)><!--<script>.jpg'
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def faulty(tmp_path_factory, names):
     """Two commits. Copy it before changing it, as `store` does."""
     script, markup = names
