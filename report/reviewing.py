@@ -20,6 +20,7 @@ _COLUMNS = (*CARD_COLUMNS, "pack", "row", "class_index", "semantic_value", "dist
 _COLUMNS += ("keep", "digest")
 _AHEAD = (
     images.recognised,
+    lambda scene: scene.collection.read_ahead(),
     classes.rising_typicality,
     queues.copy_groups,
     images.map_places,

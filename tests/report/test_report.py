@@ -12,6 +12,7 @@ from small_stores import Row, commit_rows, rows_of
 
 from typica import api
 from typica.errors import TypicaError
+from typica.storage.originals import Originals
 
 # Decodes every picture, those inside the plots too, and counts them.
 PICTURES = """async () => {
@@ -104,18 +105,21 @@ def test_one_class_or_none_with_no_pictures_is_shown_by_name(opened, tmp_path, l
         assert page.evaluate(PICTURES) == 0
 
 
-def test_a_thousand_classes_of_heavy_thumbnails_stay_under_50_mb(opened, tmp_path):
+def test_a_thousand_classes_of_heavy_thumbnails_stay_under_50_mb(opened, tmp_path, monkeypatch):
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
     Image.fromarray(noise).save(jpeg := io.BytesIO(), "JPEG", quality=90)
     rows = [row for number in range(1001) for row in rows_of(f"class {number}", 13)]
     assert len(rows) * len(jpeg.getvalue()) > 50e6
-    commit_rows(tmp_path / "store", {"train": rows}, thumbnail=lambda row: jpeg.getvalue())
+    commit_rows(tmp_path / "store", {"train": rows})
+    # They are given afterwards, since a run would take minutes to compare so many equal pictures.
+    monkeypatch.setattr(Originals, "has_pictures", True)
+    monkeypatch.setattr(Originals, "thumbnails", lambda _, at: [jpeg.getvalue()] * len(at))
     with opened(written(tmp_path / "store", tmp_path) + "#classes", offline=True) as page:
         expect(page.locator("aside")).to_contain_text("only the 1,000 classes")
         page.get_by_role("listbox").press("End")
         expect(page.locator(".choice")).to_have_count(1000)
         assert page.locator("aside :is(a, button, input, select, [tabindex])").count() == 3
-    assert (tmp_path / "report.html").stat().st_size < 50e6
+    assert 20e6 < (tmp_path / "report.html").stat().st_size < 50e6
 
 
 def test_duplicates_are_paired_once_and_leaks_come_first(tmp_path):
