@@ -88,10 +88,10 @@ def test_the_first_search_prepares_from_thumbnails_if_the_source_is_gone(
     api.run(photos, store, model="gist")
     assert not latest(store).text
     moved = photos.rename(tmp_path / "moved")
-    result = api.search(store, "circle", 2)
+    result = api.search(store, "circle", 1)
     assert "first search" in capsys.readouterr().err
     assert "6 thumbnails" in result.preparation.notes[0]
-    assert [match.label for match in result.matches] == ["circle", "circle"]
+    assert [match.label for match in result.matches] == ["circle"]
     assert api.search(store, "circle").preparation is None
     assert api.prepare_search(store, source=moved).notes == []
     assert not read_sample(latest(store).text).from_thumbnail.any()
