@@ -100,6 +100,8 @@ class Labelling:
             f"{images} of {self.split}: {self.labelled:,} labelled{right}, "
             f"{self.unsure:,} unsure, {self.new:,} new."
         ]
+        if self.unsure and not self.labelled:
+            lines.append("No label is sure enough: lower --accuracy, or add training images.")
         if self.groups:
             lines.append(f"{counted(len(self.groups), 'class is', 'classes are')} proposed:")
         for each in self.groups[:_SHOWN]:

@@ -15,18 +15,22 @@ LONG_ODDS = 6
 
 
 class ConfidenceCurve(NamedTuple):
-    """The log odds that a prediction is right are `offset + slope * margin`, once it is damped."""
+    """The log odds that a prediction is right are `offset + slope * margin`, once it is damped.
+
+    The chance is then multiplied by `ceiling`, which is below 1 if little could be checked.
+    """
 
     offset: float
     slope: float
+    ceiling: float = 1.0
 
     def __call__(self, margins: np.ndarray) -> np.ndarray:
         """Return the chance that each prediction is right, given its log odds against the rest."""
-        return probability(self.offset + self.slope * _damped(margins))
+        return self.ceiling * probability(self.offset + self.slope * _damped(margins))
 
 
 def fit_confidence(
-    margins: np.ndarray, agrees: np.ndarray, classes: int, noise: float
+    margins: np.ndarray, agrees: np.ndarray, class_sizes: np.ndarray, noise: float
 ) -> ConfidenceCurve:
     """Learn how often predictions are right, from labels of which some share is random.
 
@@ -39,7 +43,8 @@ def fit_confidence(
         The log odds of each held-out training image's predicted class. There may be none.
     agrees : bool array of shape (n,)
         Whether that class is the image's label.
-    classes : int
+    class_sizes : int array of shape (class,)
+        The number of training images in each class.
     noise : float
         The share of the labels that are random.
 
@@ -50,6 +55,7 @@ def fit_confidence(
     from scipy.optimize import minimize
     from scipy.special import expit
 
+    classes = len(class_sizes)
     margins, signs = _damped(margins.astype(np.float64)), np.where(agrees, 1, -1)
     by_chance = noise * np.where(agrees, 1 / classes, 1 - 1 / classes) + 1e-12
 
@@ -58,7 +64,11 @@ def fit_confidence(
         # With few rows or no mistakes, a weak prior leaves the margins as they are.
         return (line[0] ** 2 + (line[1] - 1) ** 2) / 2 - np.log(honest + by_chance).sum()
 
-    return ConfidenceCurve(*minimize(loss, [0, 1], bounds=[(None, None), (0, None)]).x.tolist())
+    offset, slope = minimize(loss, [0, 1], bounds=[(None, None), (0, None)]).x.tolist()
+    # An image that is alone in its class cannot be held out. If nearly all are, nothing has tested
+    # the curve, and many classes have probably not been seen at all.
+    alone, others = int(np.sum(class_sizes == 1)), int(class_sizes[class_sizes > 1].sum())
+    return ConfidenceCurve(offset, slope, 1 - alone / max(alone + others**2, 1) / 2)
 
 
 def _damped(margins: np.ndarray) -> np.ndarray:

@@ -146,8 +146,8 @@ def fit_scorer(classifiers: Classifiers, sample: Images) -> Scorer:
     members = Members.of(_closeness(classifiers, sample, evidence, sample.labels)[trusted])
     _, margins = _against_rivals(_combine(weights, evidence.kinds), evidence.predicted)
     agrees, held_out = evidence.predicted == sample.labels, evidence.checkable
-    classes = evidence.logits.shape[1]
-    calibration = fit_confidence(margins[held_out], agrees[held_out], classes, noise)
+    sizes = classifiers.class_sizes
+    calibration = fit_confidence(margins[held_out], agrees[held_out], sizes, noise)
     blend = _fit_blend(signals)
     return Scorer(classifiers, weights, typicality_weights, blend, members, calibration)
 
@@ -264,7 +264,8 @@ def _confidence(
     """The chance that each prediction is right, and its best rival."""
     count, classes = scores.shape
     if not calibration or classes == 1:
-        return np.full(count, 1 if calibration else np.nan, np.float32), np.full(count, -1)
+        sure = calibration.ceiling if calibration else np.nan
+        return np.full(count, sure, np.float32), np.full(count, -1)
     lead, rivals = _against_best(scores, predicted)
     runner_up = rivals.argmax(axis=1)
     return calibration(_against_all(lead, rivals)), runner_up

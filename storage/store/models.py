@@ -188,7 +188,7 @@ def write_scorer(model: Group, scorer: Scorer, head: Head) -> None:
     if scorer.members:
         model.put("closeness", scorer.members, ["median_and_spread"])
     if scorer.calibration:
-        model.put("calibration", scorer.calibration, ["offset_and_slope"])
+        model.put("calibration", scorer.calibration, ["curve_parameter"])
 
 
 def read_scorer(commit: Commit) -> Scorer:

@@ -105,7 +105,7 @@ def test_few_or_tiny_classes_give_no_wrong_label(tmp_path, sizes):
     table = labelled(commit.store, "new")
     assert set(table.truth[table.status == "labelled"]) <= {"cat"}
     assert set(table.truth[table.status == "new"]) <= {"ant"}
-    assert (table.status != "unsure").mean() > 0.8 or sizes["cat"] == 1
+    assert (table.status != "unsure").mean() == pytest.approx(sizes["cat"] > 1, abs=0.2)
 
 
 def test_the_table_is_one_that_decide_reads(store, tmp_path):
