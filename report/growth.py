@@ -97,9 +97,10 @@ def unseen(scene: Scene) -> dict[str, Any]:
     """The zero-shot model's `summary`, `notes`, `table`, unseen `classes` and their `costs`."""
     if not (found := recognised(scene)):
         raise TypicaError("This store has no zero-shot model: fit one with `typica zeroshot fit`.")
-    covers = (scene.alive(found.images(each.name))[:1].tolist() for each in found.classes)
+    pictured = (np.r_[found.images(each.name), found.missed(each.name)] for each in found.classes)
+    covers = (scene.alive(positions)[:1].tolist() for positions in pictured)
     return {
-        "summary": found.summary,
+        "summary": found.summary.partition(" (")[0].rstrip(".") + ".",  # The page lists them all.
         "notes": found.notes,
         "table": found.table,
         "classes": [

@@ -53,7 +53,7 @@ def page(snapshot: str = "null") -> str:
     -------
     str
     """
-    static = files(__package__) / "static"
+    static = files("typica.report") / "static"
     style = "\n".join((static / f"styles/{name}.css").read_text("utf-8") for name in _STYLES)
     script = "\n".join((static / f"scripts/{name}.js").read_text("utf-8") for name in _SCRIPTS)
     hashes = [

@@ -179,7 +179,8 @@ async function unseenPage(settings) {
           empty: key === "missed" ? "None was missed." : "No image is predicted as this class.",
         }),
       );
-    await open("predicted");
+    const first = lists.predicted.total || !labelled ? "predicted" : "missed";
+    await open(first);
     const said = [
       accuracy === null
         ? "No labelled image tests it."
@@ -205,7 +206,7 @@ async function unseenPage(settings) {
             ["predicted", "Predicted, the surest first", lists.predicted.total],
             ...(labelled ? [["missed", "Missed", lists.missed.total]] : []),
           ],
-          "predicted",
+          first,
           open,
         ),
       ),

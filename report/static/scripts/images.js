@@ -4,7 +4,7 @@ const STATES = { dropped: "Dropped", relabelled: "Relabelled", kept: "Kept" };
 const pathOf = (card) => `${card.split}/${card.path}`;
 
 function thumbnailUrl(position) {
-  if (live) return about.pictures ? url(`thumbnails/${position}`) : null;
+  if (live) return about.pictures && position !== undefined ? url(`thumbnails/${position}`) : null;
   return position in snapshot.thumbnails
     ? `data:image/jpeg;base64,${snapshot.thumbnails[position]}`
     : null;
