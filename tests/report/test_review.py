@@ -4,6 +4,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
+from checkout import ROOT
 from playwright.sync_api import expect
 from small_stores import apply_decisions
 
@@ -209,3 +210,18 @@ def test_the_button_updates_the_results_or_shows_why_not(reviewing, finished, tm
         assert len(api.open_table(store)) == 35
         go(page, "changes?tab=dropped")
         expect(page.locator(".rows li")).to_contain_text(["train/cross/"])
+
+
+def test_every_page_of_a_store_of_format_1_shows_or_says_what_it_lacks(reviewing, tmp_path):
+    archive = ROOT / "tests/storage/store/formats/1-pixels.tar.xz"
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    store, texts = next(tmp_path.glob("*/commits")).parent, {}
+    assert api.report(store, tmp_path / "report.html").images > 0
+    with reviewing(store, "changes") as page:
+        for address in page.locator(".links a").evaluate_all("(all) => all.map((a) => a.hash)"):
+            go(page, address)
+            texts[address] = page.inner_text("main")
+    assert "before typica stored findings" in texts["#overview"]
+    assert "no map" in texts["#map"]
+    assert "Most typical" in texts["#classes"]
+    assert [address for address, text in texts.items() if "could not be shown" in text] == []
