@@ -65,7 +65,7 @@ class AutomaticCleaning:
         self._drop(self._within_reason(self._open("blank"), "blank"), "blank")
 
     def relabel(self, confidence: float) -> None:
-        """Give the likelier class to each plainly wrong label, if it has at least this confidence."""
+        """Correct each plainly wrong label whose likelier class has at least this confidence."""
         collection, found = self._collection, self._open("wrong_label")
         found = found[collection.read("suspicion", found) >= _LEAST_SUSPICION]
         suggested, predicted, sure = (

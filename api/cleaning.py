@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..analysis.cleaning import AutomaticCleaning
 from ..errors import TypicaError
-from ..flows.parameters import Location
+from ..flows.parameters import Location, optional_location
 from ..phrases import counted
 from ..storage.cleaned.folders import write_folders
 from ..storage.cleaned.output import decided_images, is_table, require_free, write_label_table
@@ -159,9 +159,9 @@ def clean(
     output = os.fspath(output) if output else ""
     _check_options(output, auto, confidence, link, dry_run)
     collection = DecidedCollection(Store.open(os.fspath(store)).latest())
-    commit, originals = collection.commit, Originals(collection, source and os.fspath(source))
+    commit, originals = collection.commit, Originals(collection, optional_location(source))
     if output:
-        require_free(output, commit, (locator.url for locator in originals.locators.values()))
+        require_free(output, commit, originals.urls.values())
     images, notes = decided_images(collection), []
     if auto:
         confidence = CONFIDENCE if confidence is None else confidence

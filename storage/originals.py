@@ -6,22 +6,25 @@ passed off as the stored image, and a store cannot be made to show any other fil
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from typing import cast
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
-import pandas as pd
 
 from ..errors import Failure, TypicaError
 from ..methods.keys import digest_of
 from ..phrases import listed
 from ..vision.decoding import THUMBNAIL_PIXELS, UnreadableImageError, decode, thumbnail
 from .decisions.collection import DecidedCollection
-from .sources.locating import Locator, PictureLocator
-from .sources.reading import read_items
 from .sources.trust import is_near, was_named
 from .store.commits import TRAIN
 from .store.root import Store
 from .urls import absolute
+
+if TYPE_CHECKING:  # Reading a source needs pandas, without which the review app starts sooner.
+    import pandas as pd
+
+    from .sources.locating import Locator
 
 
 class Originals:
@@ -38,7 +41,7 @@ class Originals:
 
     Attributes
     ----------
-    locators : dict of str to Locator
+    urls : dict of str to str
         For each split whose images may be read, its source.
     checked : bool
         Whether the stored digests are those of images, and not of features.
@@ -55,22 +58,30 @@ class Originals:
         if given and given not in urls.values():
             moved = urls.get(TRAIN)
             urls |= {name: given for name in commit.sources if urls.get(name) == moved}
-        self.locators: dict[str, Locator] = {}
+        self.urls: dict[str, str] = {}
         self.notes: list[str] = []
         for url in dict.fromkeys(filter(None, urls.values())):
             if url == given or (self.checked and is_near(url, commit.store)) or was_named(url):
-                locator = Locator(url) if self.checked else PictureLocator(url)
-                self.locators |= {name: locator for name in urls if urls[name] == url}
+                self.urls |= {name: url for name in urls if urls[name] == url}
             else:
                 self.notes.append(
                     f"The store says that its images are in {url}, which you have not named on "
                     "this machine: give it as --source to let typica read them."
                 )
 
+    @cached_property
+    def locators(self) -> "dict[str, Locator]":
+        """For each split in `urls`, what finds its images. Splits of one source share it."""
+        from .sources.locating import Locator, PictureLocator
+
+        kind = Locator if self.checked else PictureLocator
+        by_url = {url: kind(url) for url in self.urls.values()}
+        return {name: by_url[url] for name, url in self.urls.items()}
+
     @property
     def has_pictures(self) -> bool:
         """Whether there is anything to show, which a store of features alone has not."""
-        return self.checked or bool(self.locators)
+        return self.checked or bool(self.urls)
 
     def read(self, position: int, patience: float | None = 0.25) -> bytes | np.ndarray | None:
         """Read one image from its source.
@@ -98,7 +109,7 @@ class Originals:
             return self._store.packs.thumbnails(packs, rows)
         return [_thumbnail(content) for content in self._read(positions, None)]
 
-    def entries(self, images: pd.DataFrame) -> list[pd.DataFrame]:
+    def entries(self, images: "pd.DataFrame") -> "list[pd.DataFrame]":
         """Look many images up in the listings of their sources.
 
         Parameters
@@ -117,7 +128,7 @@ class Originals:
             If a source is not to be read, or cannot be listed.
         """
         splits = set(images["source_split"].unique())
-        if unknown := splits - self.locators.keys():
+        if unknown := splits - self.urls.keys():
             raise TypicaError(
                 " ".join(self.notes)
                 or f"{self._store.url} has only features of {listed(sorted(unknown))}, and no "
@@ -132,7 +143,7 @@ class Originals:
                 raise TypicaError(f"{error} If it has moved, give --source.") from error
         return found
 
-    def count_unknown(self, images: pd.DataFrame) -> int:
+    def count_unknown(self, images: "pd.DataFrame") -> int:
         """Count the files that the listed sources have besides some `images`, as in `entries`."""
         count = 0
         for locator in set(self.locators.values()):
@@ -143,11 +154,13 @@ class Originals:
                 )
         return count
 
-    def _splits_of(self, locator: Locator) -> list[str]:
-        return [name for name, own in self.locators.items() if own is locator]
+    def _splits_of(self, locator: "Locator") -> list[str]:
+        return [name for name, url in self.urls.items() if url == locator.url]
 
-    def read_all(self, entries: pd.DataFrame) -> Iterator[tuple[int, bytes | np.ndarray | None]]:
+    def read_all(self, entries: "pd.DataFrame") -> Iterator[tuple[int, bytes | np.ndarray | None]]:
         """Yield the position and content of each of one source's `entries`, as `read` gives it."""
+        from .sources.reading import read_items
+
         digests = self._collection.read("digest", entries.index.to_numpy())
         for at, content, digest in zip(entries.index, read_items(entries), digests, strict=True):
             usable = not isinstance(content, Failure) and self._is_stored(content, digest)
@@ -159,7 +172,7 @@ class Originals:
         columns = (self._collection.read_source(name, positions) for name in ("split", "path"))
         digests = self._collection.read("digest", positions)
         for split, path, digest in zip(*columns, digests, strict=True):
-            if split not in self.locators:
+            if split not in self.urls:
                 yield None
                 continue
             with closing(self.locators[split].candidates(split, path, patience)) as contents:

@@ -52,7 +52,7 @@ def is_same_picture(copy: np.ndarray, keeper: np.ndarray) -> bool:
     gain = (np.vdot(brighter, counted) + 100) / (np.vdot(darker, counted) + 100)
     darker = np.minimum(darker * gain, 255)
     darker[outside] = brighter[outside]
-    greys = [pixels @ np.float32([0.299, 0.587, 0.114]) for pixels in (darker, brighter)]
+    greys = [pixels @ np.array([0.299, 0.587, 0.114], np.float32) for pixels in (darker, brighter)]
     return not (
         _unlikeness(*greys) > _MOST_UNLIKE
         or _tint(darker - brighter) > _MOST_TINT
@@ -108,7 +108,7 @@ def _overlay(
     y, x = (np.linspace(-1, 1, 2 * n + 1, dtype=np.float32)[1::2] for n in size[::-1])
     limit, inside = 0.98 - 3 / size, np.ones(size[::-1], bool)
     for axis in (0, 1):
-        for row in np.float32([warp[axis], np.eye(3)[axis]]):
+        for row in np.array([warp[axis], np.eye(3)[axis]], np.float32):
             inside &= np.abs(row[0] * x + (row[1] * y + row[2])[:, None]) < limit[axis]
     return np.array(laid, np.float32), np.array(target, np.float32), inside
 

@@ -70,7 +70,8 @@ def write_folders(
         If an image has gone or changed, or the disk fails. Nothing is left behind then.
     """
     sources = originals.entries(images)
-    if len(gone := images.drop(index=np.concatenate([entries.index for entries in sources]))):
+    found = np.concatenate([entries.index for entries in sources])
+    if len(gone := images[~images.index.isin(found)]):
         raise _outdated(gone)
     if link and not any(_loose_roots(entries) for entries in sources):
         raise TypicaError("The source has no loose files on a disk to link to: leave out --link.")
@@ -119,7 +120,7 @@ def _targets(images: pd.DataFrame, folders: dict[str, str]) -> pd.Series:
     )
     images = images.assign(moved=moved).sort_values(["moved", "path"], kind="stable")
     splits, parts = folder_names(images["split"].unique()), []
-    for (split, label), paths in images.groupby(["split", "label"], sort=False)["path"]:  # pyright: ignore
+    for (split, label), paths in images.groupby(["split", "label"], sort=False)["path"]:
         names, seen = [_file_name(path) for path in paths.tolist()], set()
         keys = [_folded(name) for name in names]
         taken = set(keys)
@@ -128,7 +129,8 @@ def _targets(images: pd.DataFrame, folders: dict[str, str]) -> pd.Series:
                 names[place] = _numbered(*posixpath.splitext(names[place]), taken)
             seen.add(key)
         parts.append(
-            posixpath.join(splits[split], folders[label], "") + pd.Series(names, paths.index)
+            posixpath.join(splits[str(split)], folders[str(label)], "")
+            + pd.Series(names, paths.index)
         )
     return pd.concat(parts)
 

@@ -131,7 +131,11 @@ def write_label_table(images: pd.DataFrame, commit: Commit, output: str) -> list
     table = table.assign(**{UNLISTED: LEFT_OUT})
     require_free(output, commit)
     write_table(
-        output, ({name: part[name].to_numpy(object) for name in table} for part in blocks_of(table))
+        output,
+        (
+            {name: part[name].to_numpy(object) for name in table.columns}
+            for part in blocks_of(table)
+        ),
     )
     return notes
 
