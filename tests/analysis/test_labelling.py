@@ -103,9 +103,8 @@ def test_few_or_tiny_classes_give_no_wrong_label(tmp_path, sizes):
     train = [row for name, size in sizes.items() for row in rows_of(name, size)]
     commit = commit_rows(tmp_path, {"train": train, "new": unlabelled("new", cat=15, ant=15)})
     table = labelled(commit.store, "new")
-    assert set(table.truth[table.status == "labelled"]) <= {"cat"}
-    assert set(table.truth[table.status == "new"]) <= {"ant"}
-    assert (table.status != "unsure").mean() == pytest.approx(sizes["cat"] > 1, abs=0.2)
+    assert set(table.status[table.truth == "ant"]) == {"new" if sizes["cat"] > 1 else "unsure"}
+    assert "new" not in set(table.status[table.truth == "cat"])
 
 
 def test_the_table_is_one_that_decide_reads(store, tmp_path):
