@@ -30,7 +30,11 @@ class ConfidenceCurve(NamedTuple):
 
 
 def fit_confidence(
-    margins: np.ndarray, agrees: np.ndarray, class_sizes: np.ndarray, noise: float
+    margins: np.ndarray,
+    predicted: np.ndarray,
+    labels: np.ndarray,
+    class_sizes: np.ndarray,
+    noise: float,
 ) -> ConfidenceCurve:
     """Learn how often predictions are right, from labels of which some share is random.
 
@@ -41,8 +45,7 @@ def fit_confidence(
     ----------
     margins : array of shape (n,)
         The log odds of each held-out training image's predicted class. There may be none.
-    agrees : bool array of shape (n,)
-        Whether that class is the image's label.
+    predicted, labels : int arrays of shape (n,)
     class_sizes : int array of shape (class,)
         The number of training images in each class.
     noise : float
@@ -55,14 +58,17 @@ def fit_confidence(
     from scipy.optimize import minimize
     from scipy.special import expit
 
-    classes = len(class_sizes)
+    classes, agrees = len(class_sizes), predicted == labels
+    # Small classes are mistaken most often, and the next batch may have as much of them as of any.
+    weights = 1 / np.maximum(class_sizes[labels], np.median(class_sizes) / 4)
+    weights *= len(weights) / (weights.sum() or 1)
     margins, signs = _damped(margins.astype(np.float64)), np.where(agrees, 1, -1)
     by_chance = noise * np.where(agrees, 1 / classes, 1 - 1 / classes) + 1e-12
 
     def loss(line: np.ndarray) -> float:
         honest = (1 - noise) * expit(signs * (line[0] + line[1] * margins))
         # With few rows or no mistakes, a weak prior leaves the margins as they are.
-        return (line[0] ** 2 + (line[1] - 1) ** 2) / 2 - np.log(honest + by_chance).sum()
+        return (line[0] ** 2 + (line[1] - 1) ** 2) / 2 - weights @ np.log(honest + by_chance)
 
     offset, slope = minimize(loss, [0, 1], bounds=[(None, None), (0, None)]).x.tolist()
     # An image that is alone in its class cannot be held out. If nearly all are, nothing has tested

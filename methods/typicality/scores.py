@@ -145,9 +145,8 @@ def fit_scorer(classifiers: Classifiers, sample: Images) -> Scorer:
     trusted = classifiers.groups.trusted[sample.leaders] > 0
     members = Members.of(_closeness(classifiers, sample, evidence, sample.labels)[trusted])
     _, margins = _against_rivals(_combine(weights, evidence.kinds), evidence.predicted)
-    agrees, held_out = evidence.predicted == sample.labels, evidence.checkable
-    sizes = classifiers.class_sizes
-    calibration = fit_confidence(margins[held_out], agrees[held_out], sizes, noise)
+    held_out = (each[evidence.checkable] for each in (margins, evidence.predicted, sample.labels))
+    calibration = fit_confidence(*held_out, class_sizes=classifiers.class_sizes, noise=noise)
     blend = _fit_blend(signals)
     return Scorer(classifiers, weights, typicality_weights, blend, members, calibration)
 
