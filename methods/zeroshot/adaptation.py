@@ -154,7 +154,7 @@ def adapt(
     sums[seen:] = _first_guesses(taxonomy, sums[:seen], both, likeness)
 
     def known_logits(sums: np.ndarray) -> np.ndarray:
-        return _logits(_cosines(known, sums, members), training.likeness)[:, first_tied]
+        return _logits(_cosines(known, sums, members), training.likeness).take(first_tied, axis=1)
 
     rivals = [_logits(points @ unit(sums).T, images.likeness), known_logits(sums)]
     nearest = np.concatenate([logits[:, :seen].argmax(axis=1) for logits in rivals])
@@ -225,7 +225,7 @@ def _search(
     for _ in range(_SEARCH_STEPS):
         parts = taken * weights[:, None]
         logits = _logits(_cosines(points, guesses + parts.T @ points, parts), likeness)
-        taken = _softmax(np.column_stack([rivals, logits[:, first_tied]]))[:, 1:]
+        taken = _softmax(np.column_stack([rivals, logits.take(first_tied, axis=1)]))[:, 1:]
     return taken
 
 
@@ -265,14 +265,15 @@ def _refine(
     """Run EM over all classes from the (image, class) `shares`. Return their sums and biases."""
     classes, seen = len(start), len(start) - len(found)
     absent = np.append(np.zeros(seen), np.where(found, 0, -np.inf)).astype(np.float32)
-    sums, bias = start, np.zeros(classes, np.float32)
+    sums, bias = start.copy(), np.zeros(classes, np.float32)
+    evidence = _logits(points @ unit(start).T, likeness)
     for step in range(_STEPS):
         bias = _SHARE_WEIGHT * np.log(shares[:own].sum(axis=0) + 1 + 0.2 * own / classes)
-        if step < _FIXED_STEPS:
-            shares[:, :seen] = 0
-        sums = start + shares.T @ points
-        logits = _logits(_cosines(points, sums, shares), likeness) + bias + absent
-        shares = _softmax(logits[:, first_tied])
+        moving = slice(seen if step < _FIXED_STEPS else 0, None)
+        sums[moving] = start[moving] + shares[:, moving].T @ points
+        cosines = _cosines(points, sums[moving], shares[:, moving])
+        evidence[:, moving] = _logits(cosines, None if likeness is None else likeness[:, moving])
+        shares = _softmax(np.take(evidence + (bias + absent), first_tied, axis=1))
     return sums, bias
 
 

@@ -193,7 +193,7 @@ class Prototypes(ZeroShotMethod):
             for index, relatives in enumerate(model.taxonomy.relatives, model.taxonomy.seen):
                 nearest = scores[:, relatives].max(axis=1)
                 scores[:, index] += _NEAREST_RELATIVE * (nearest - scores[:, index])
-        return scores[:, model.first_tied]
+        return scores.take(model.first_tied, axis=1)
 
     def composition(self, model: ZeroShotModel, classes: np.ndarray, most: int) -> Composition:
         """Each class's likeness to the seen ones among `classes`."""
@@ -227,7 +227,7 @@ class ByName(Prototypes):
         assert likeness is not None
         seen = model.taxonomy.seen
         if not seen:
-            return _SEEN_NAME * likeness[:, model.first_tied]
+            return _SEEN_NAME * likeness.take(model.first_tied, axis=1)
         cosines = model.locate(features) @ model.signatures.T
         usual = np.linalg.norm(model.means, axis=1).mean()
         related = model.taxonomy.relative_weights.any(axis=1) * (cosines[:, seen:] - usual / 2)
@@ -235,7 +235,7 @@ class ByName(Prototypes):
         on_unseen = _RELATIVES * related + _UNSEEN_NAME * likeness[:, seen:]
         among = _AMONG_IMAGES * cosines[:, :seen] + _AMONG_NAME * likeness[:, :seen]
         on_unseen += (among.max(axis=1) - on_seen.max(axis=1))[:, None]
-        return np.hstack([among, on_unseen])[:, model.first_tied]
+        return np.hstack([among, on_unseen]).take(model.first_tied, axis=1)
 
     def composition(self, model: ZeroShotModel, classes: np.ndarray, most: int) -> Composition:
         """How alike the classes' names are, apart from what all names have in common."""
@@ -307,7 +307,7 @@ class Paper(ZeroShotMethod):
     def scores(self, model: ZeroShotModel, points: np.ndarray) -> np.ndarray:
         """Eq. 9: the sum of p(z|d) over a class's set, as a share of all the classes' sums."""
         mass = points.astype(np.float64) @ model.signatures.T
-        return (mass / mass.sum(axis=1, keepdims=True))[:, model.first_tied]
+        return (mass / mass.sum(axis=1, keepdims=True)).take(model.first_tied, axis=1)
 
     def logits(
         self, model: ZeroShotModel, features: np.ndarray, likeness: np.ndarray | None

@@ -133,7 +133,7 @@ class ZeroShotModel:
         logits = self.adaptation.logits(images) if self.adaptation else images.logits
         if self.margins is not None:
             logits[:, seen:] -= self.margins[logits[:, :seen].argmax(axis=1), None]
-        return probabilities_of(logits[:, self.first_tied])
+        return probabilities_of(logits.take(self.first_tied, axis=1))
 
     def alone(self, features: np.ndarray) -> Images:
         """What the method makes of each image on its own, before any margin or adaptation."""

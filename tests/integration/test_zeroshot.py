@@ -10,12 +10,14 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
+from checkout import ROOT
 from click.testing import CliRunner
 from families import CLASSES, SEEN, UNSEEN, families
 from PIL import Image
 from prefect.client.orchestration import get_client
 
 from typica import api
+from typica.analysis.recognition import OUTDATED
 from typica.analysis.unseen import Recognised
 from typica.cli import main
 from typica.errors import TypicaError
@@ -171,6 +173,17 @@ def test_the_pages_get_each_unseen_class_with_its_accuracy_and_its_images(store)
         assert sorted(found.images(each.name) - start) == np.flatnonzero(given).tolist()
         assert sorted(found.missed(each.name) - start) == np.flatnonzero(own & ~given).tolist()
         assert (each.predicted, each.accuracy) == (given.sum(), given[own].mean())
+
+
+@pytest.mark.parametrize("example", ["1", "1-topics"])
+def test_a_model_of_the_first_release_predicts_a_split_and_asks_for_a_refit(example, tmp_path):
+    archive = ROOT / f"tests/storage/store/formats/{example}.tar.xz"
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    (url,) = tmp_path.rglob("store")
+    found = api.zeroshot_predict(url, split="val")
+    assert (found.rows, found.transductive, OUTDATED in found.notes) == (3, False, True)
+    shown = Recognised.of(Store.open(str(url)).latest())
+    assert (shown.classes[0].name, len(shown.images("star")), shown.table) == ("star", 0, [])
 
 
 def test_evaluate_leads_with_h_and_marks_what_is_transductive(store):
