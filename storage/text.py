@@ -105,9 +105,9 @@ def write_sample(group: Group, sample: Sample, coverage: Coverage) -> None:
 
 
 def read_sample(group: Group, dropped: bool = False) -> Sample:
-    """Read a sample: the images that the map was fitted to, and the `dropped` ones if asked."""
-    rows = ALL if dropped else slice(0, group.shape("map_landmarks")[0])
-    return Sample(*(group.read(f"sample_{name}", rows) for name in Sample._fields))
+    """Read a sample, with or without the images that its commit has `dropped`."""
+    sample = Sample(*(group.read(f"sample_{name}") for name in Sample._fields))
+    return sample if dropped else sample.take(sample.positions < group.shape("sketch_code")[0])
 
 
 def read_coverage(group: Group) -> Coverage:
@@ -127,6 +127,16 @@ def read_text_map(group: Group) -> TextMap:
     """Read the map that `write_text_map` stored."""
     arrays = {name: group.read(f"map_{name}") for name in _MAP}
     return TextMap(**arrays, scaling=read_scaling(group.child("map_scaling")))
+
+
+def write_landmark_keys(group: Group, keys: np.ndarray) -> None:
+    """Store the keys of the images that the map was fitted to, of which some may since be gone."""
+    group.put("landmark_keys", keys, ["sampled"])
+
+
+def read_landmark_keys(group: Group) -> np.ndarray:
+    """Read the keys that `write_landmark_keys` stored."""
+    return group.read("landmark_keys")
 
 
 def write_vocabulary(group: Group, vocabulary: Vocabulary) -> None:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..errors import Failure, TypicaError
+from ..errors import DamagedStoreError, Failure, TypicaError
 from ..methods.keys import digest_of
+from ..methods.text.sketches import Sketches
 from ..methods.vectors import unit
 from ..storage import text
 from ..storage.sources.reading import read_items
+from ..storage.store.arrays import Group
 from ..storage.store.commits import Commit
 from ..storage.store.extractors import Hardware, image_tower_of
 from ..storage.store.root import Store
@@ -60,19 +62,41 @@ def embed_images(portion: Portion, store: Store, hardware: Hardware) -> text.Sam
 
     usable, embeddings = image_tower_of(hardware)(contents())
     positions = np.array(originals + thumbnails, np.int64)[usable]
-    keys = images["key"].loc[positions].to_numpy()
+    keys = images["key"].reindex(positions).to_numpy()
     return text.Sample(positions, keys, embeddings, np.isin(positions, thumbnails))
 
 
-def sketch_images(span: slice, commit: Commit) -> None:
-    """Write the sketches of the images at a span of positions."""
-    group, positions = text.text_group(commit), np.arange(span.start, span.stop)
-    features = text.read_features(commit, positions)
-    embeddings, landmark = text.read_text_map(group).place(features)
+def sketch_images(span: tuple[int, np.ndarray], commit: Commit, earlier: Group | None) -> None:
+    """Write the sketches of some consecutive images.
+
+    Parameters
+    ----------
+    span : tuple of int and int array
+        The first image's position, and each image's position in `earlier`, or -1.
+    commit : Commit
+        The commit being built.
+    earlier : Group or None
+        An earlier commit's `text_model` with the same map, whose sketches are copied.
+    """
+    start, sources = span
+    positions, copied, parts = start + np.arange(len(sources)), np.zeros(len(sources), bool), []
+    if earlier:
+        with suppress(DamagedStoreError):  # They are then made again.
+            parts.append(text.read_sketches(earlier, sources[sources >= 0]))
+            copied = sources >= 0
+    if not copied.all():
+        parts.append(_sketch(commit, positions[~copied]))
+    order = np.append(positions[copied], positions[~copied]).argsort()
+    sketches = Sketches(*(np.concatenate(arrays)[order] for arrays in zip(*parts, strict=True)))
+    text.write_sketches(text.text_group(commit), start, sketches)
+
+
+def _sketch(commit: Commit, positions: np.ndarray) -> Sketches:
+    group = text.text_group(commit)
+    embeddings, landmark = text.read_text_map(group).place(text.read_features(commit, positions))
     sample = text.read_sample(group)
     own = sample.take(np.isin(sample.positions, positions))
-    rows = own.positions - span.start
+    rows = positions.searchsorted(own.positions)
     embeddings[rows] = unit(embeddings[rows] + _OWN_WEIGHT * own.embeddings)
     words = text.read_vocabulary(group).embeddings
-    sketches = text.read_sketcher(group).sketch(embeddings, landmark, words)
-    text.write_sketches(group, span.start, sketches)
+    return text.read_sketcher(group).sketch(embeddings, landmark, words)

@@ -18,7 +18,7 @@ from ...methods.keys import digest_keys
 from ...methods.text.mapping import directions, fit_text_map
 from ...methods.text.naming import Vocabulary
 from ...methods.text.sampling import choose_pool, choose_sample, default_size
-from ...methods.text.sketches import fit_sketcher
+from ...methods.text.sketches import Sketcher, fit_sketcher
 from ...phrases import counted
 from ...storage import text
 from ...storage.decisions.collection import DecidedCollection
@@ -35,6 +35,7 @@ from ..runtime.fanout import Window, cluster, fan_out
 from ..runtime.progress import progress_bar, stage
 
 _PORTION_IMAGES = 128
+_LEAST_LEFT = 0.9  # A map is kept while this share of its sample is still in the collection.
 _NO_IMAGES = text.Sample(
     np.zeros(0, np.int64),
     np.zeros(0, np.uint64),
@@ -117,13 +118,15 @@ def prepare_text(
         coverage = replace(coverage, reach=reach)
         wanted = np.setdiff1d(chosen, known.positions[~known.from_thumbnail])
         fresh = _embed_sample(collection, wanted, known, source, notes)
+        previous = None if len(fresh.positions) else previous
         known = _joined([fresh, known.take(~np.isin(known.positions, fresh.positions))])
         known = known.take(np.isin(known.positions, chosen) | (known.positions >= draft.images))
     draft = replace(draft, text=(group := run.child("text_model")))
     sample = known.take(np.lexsort((known.keys, known.positions >= draft.images)))
     text.write_sample(group, sample, coverage)
     text.write_vocabulary(group, vocabulary)
-    _map_images(draft, sample.take(sample.positions < draft.images), pool)
+    sample = sample.take(sample.positions < draft.images)
+    _map_images(draft, keys[: draft.images], sample, pool, previous)
     return draft
 
 
@@ -260,13 +263,40 @@ def _embed(portion: Portion, store: Store, gpu: bool) -> text.Sample:
 
 
 @stage("Text map")
-def _map_images(commit: Commit, sample: text.Sample, pool: np.ndarray) -> None:
-    """Fit the map to the sample, and sketch every image. `pool` has the features of a few."""
-    group, features = text.text_group(commit), text.read_features(commit, sample.positions)
-    text_map = fit_text_map(features, sample.embeddings, read_scaling(commit.model))
-    text.write_text_map(group, text_map)
-    sketcher = fit_sketcher(text_map(features), *text_map.place(pool), commit.images)
-    spans = text.declare_sketches(group, commit, sketcher)
+def _map_images(
+    commit: Commit, keys: np.ndarray, sample: text.Sample, pool: np.ndarray, previous: Commit | None
+) -> None:
+    """Sketch every image, with the map of `previous` if that still serves, or else a new one."""
+    group, earlier, sources = text.text_group(commit), None, np.full(len(keys), -1)
+    sketcher = None
+    if previous and previous.text:
+        with suppress(DamagedStoreError):
+            distinct, first = np.unique(previous.keys(), return_index=True)
+            sketcher = _copy_map(previous.text, group, sample)
+            places = distinct.searchsorted(keys).clip(max=len(distinct) - 1)
+            sources = np.where(distinct[places] == keys, first[places], -1)
+            earlier = previous.text if sketcher else None
+    spans = text.declare_sketches(group, commit, sketcher or _fit_map(commit, sample, pool))
     # Every task is sent the commit, and needs none of its long lists.
     light = replace(commit, packs=(), settings={}, summary={}, files={})
-    list(fan_out("Sketches", sketch_images, spans, light))
+    work = [(span.start, sources[span]) for span in spans]
+    list(fan_out("Sketches", sketch_images, work, light, earlier))
+
+
+def _copy_map(earlier: Group, group: Group, sample: text.Sample) -> Sketcher | None:
+    """Copy an earlier map and return its sketcher, unless the sample has changed too much."""
+    keys = text.read_landmark_keys(earlier)
+    if not np.isin(sample.keys, keys).all() or len(sample.keys) < _LEAST_LEFT * len(keys):
+        return None
+    text.write_landmark_keys(group, keys)
+    text.write_text_map(group, text.read_text_map(earlier))
+    return text.read_sketcher(earlier)
+
+
+def _fit_map(commit: Commit, sample: text.Sample, pool: np.ndarray) -> Sketcher:
+    """Fit and store the map. The sketcher's axes come from `pool`, the features of some images."""
+    group, features = text.text_group(commit), text.read_features(commit, sample.positions)
+    text_map = fit_text_map(features, sample.embeddings, read_scaling(commit.model))
+    text.write_landmark_keys(group, sample.keys)
+    text.write_text_map(group, text_map)
+    return fit_sketcher(text_map(features), *text_map.place(pool), commit.images)

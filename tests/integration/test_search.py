@@ -100,13 +100,16 @@ def test_the_first_search_prepares_from_thumbnails_if_the_source_is_gone(
 
 def test_a_dropped_image_is_never_found_and_decisions_embed_nothing(store, embedded):
     commit, before = latest(store), found(store, "circle")
-    at = read_sample(commit.text).positions[:2]
+    at = read_sample(commit.text).positions[:1]
     gone = pd.DataFrame({column: commit.read(column)[at].tolist() for column in ("split", "path")})
     rest = set(before) - set(gone.itertuples(index=False, name=None))
     api.decide(store, gone.assign(decision="drop"))
-    assert (set(found(store, "circle")), len(rest)) == (rest, 22)
+    assert (set(found(store, "circle")), len(rest)) == (rest, 23)
+    scores = [match.score for match in api.search(store, "circle", 100).matches]
     api.update(store)
     assert set(found(store, "circle")) == rest
+    # The map is kept, and with it every other image's sketch.
+    assert [m.score for m in api.search(store, "circle", 100).matches] == pytest.approx(scores)
     api.decide(store, gone.assign(decision="undo"))
     api.update(store)
     api.prune(store, grace_hours=0)

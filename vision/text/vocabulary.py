@@ -59,4 +59,4 @@ def _common_words(tower: TextTower) -> dict[str, list[int]]:
 
 def _synsets(subset: str) -> list[str]:
     file = distribution("timm").locate_file(f"timm/data/_info/{subset}_synsets.txt")
-    return file.read_text("utf-8").split()
+    return Path(str(file)).read_text("utf-8").split()
