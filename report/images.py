@@ -1,11 +1,10 @@
 """The views of images: their cards, their neighbours and the map, and their pictures."""
 
 import io
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..analysis.unseen import Recognised
 from ..methods.neighbours import search
 from ..methods.vectors import unit
 from ..storage.store.commits import TRAIN
@@ -17,6 +16,9 @@ from .classes import typical_images
 from .queues import evenly, open_kinds
 from .scene import CARD_COLUMNS, Listing, Scene, Shown
 
+if TYPE_CHECKING:
+    from ..analysis.unseen import Recognised
+
 #: The most points that a map draws, and the most images that a region of it lists.
 MAP_POINTS, REGION_IMAGES = 20_000, 100_000
 #: The longest side of a picture that is shown at full size.
@@ -27,8 +29,12 @@ _NEIGHBOURS, _SIMILAR, _PROBES = 6, 120, 6
 _LOSSLESS_PIXELS = 256
 
 
-def recognised(scene: Scene) -> Recognised | None:
+def recognised(scene: Scene) -> "Recognised | None":
     """What the commit's zero-shot model makes of its images, if it has one. It needs no lock."""
+    if not scene.commit.zeroshot:
+        return None
+    from ..analysis.unseen import Recognised  # It imports scipy.
+
     return scene.once("recognised", lambda: Recognised.of(scene.commit))
 
 
