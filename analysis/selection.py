@@ -85,7 +85,7 @@ def select_images(
     positions = start + np.arange(split.rows)
     labels, names = collection.outcome.labels[positions], np.array(list(collection.outcome.numbers))
     labelled = (names != "")[labels]
-    by_class = 2 * np.count_nonzero(labelled) >= split.rows
+    by_class = bool(labelled.mean() >= 0.5)
     usable, skipped = np.ones(split.rows, bool), {}
     for reason, unfit in _unfit(collection, split, labelled, by_class).items():
         if found := np.count_nonzero(usable & unfit):

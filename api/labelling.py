@@ -168,7 +168,7 @@ def label(
         write_table(output, [columns])
     groups = []
     for group, name in zip(found.groups, names, strict=True):
-        example = columns["path"][found.positions.searchsorted(group.positions[0])]
+        example = str(columns["path"][found.positions.searchsorted(group.positions[0])])
         groups.append(Proposal(group.name, len(group.positions), group.nearest, example, name))
     labelled, unsure, new = np.bincount(found.status, minlength=len(STATUSES)).tolist()
     counts = labelled, unsure, new, found.expected_accuracy

@@ -123,7 +123,8 @@ def _graph(points: np.ndarray, burst: float) -> np.ndarray:
 
     found = search(points, index, read_vectors, own_rows=rows)
     links = found.rows
-    first = ~((found.similarity > burst) & (links >= 0) & (links < rows[:, None])).any(axis=1)
+    earlier = (found.similarity > burst) & (links >= 0) & (links < rows[:, None])
+    first = earlier.sum(axis=1) == 0
     usable = first[links] & (links >= 0)
     crowded = np.flatnonzero((usable.sum(axis=1) < LINKS) & (links[:, NEIGHBOURS - 1] >= 0))
     links = np.take_along_axis(np.where(usable, links, -1), np.argsort(~usable, 1, "stable"), 1)
