@@ -25,8 +25,8 @@ from ..vision.decoding import UnreadableImageError, decode
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
 # A hard image can get a confident prediction. What marks a slip is that its label is out of the
-# question too, so the odds against that must be 1,000 to 1.
-_LEAST_SUSPICION = float(odds_score(np.log([1000]))[0])
+# question too. The odds against it must grow with the classes, as one of many rivals wins by luck.
+_LEAST_ODDS, _ODDS_FOR_A_CLASS = 100, 10
 _PAIRS_AT_ONCE = 64
 
 
@@ -67,7 +67,8 @@ class AutomaticCleaning:
     def relabel(self, confidence: float) -> None:
         """Correct each plainly wrong label whose likelier class has at least this confidence."""
         collection, found = self._collection, self._open("wrong_label")
-        found = found[collection.read("suspicion", found) >= _LEAST_SUSPICION]
+        odds = max(_LEAST_ODDS, _ODDS_FOR_A_CLASS * len(collection.commit.classes))
+        found = found[collection.read("suspicion", found) >= odds_score(np.log([odds]))]
         suggested, predicted, sure = (
             collection.read(name, found) for name in ("suggested_label", "predicted", "confidence")
         )

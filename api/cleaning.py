@@ -23,7 +23,7 @@ from ..storage.store.root import Store
 from ..wordnet import titled
 
 #: The confidence from which `auto` corrects a wrong label.
-CONFIDENCE = 0.95
+CONFIDENCE = 0.9
 
 _QUIET_SECONDS = 2
 
@@ -134,7 +134,7 @@ def clean(
         Also drop confirmed copies, leaks and blank images, and correct clearly wrong labels.
     confidence : float, optional
         With `auto`, how sure the likelier class must be for a label to be corrected. The default
-        is 0.95.
+        is 0.9.
     link : bool, default=False
         Fill the folder with symbolic links to the source's files, and not with copies.
     dry_run : bool, default=False

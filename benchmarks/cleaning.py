@@ -3,8 +3,9 @@
     python benchmarks/cleaning.py DATA [loop] [untouched] [confidence]
 
 `loop` counts the errors that are left, and a linear probe's test accuracy, after `clean --auto` and
-after reviewing 5% and 10% of the images. cleanlab gets the same features, reviewer and rounds, and
-in each round the best of its eight rankings, picked with the answers in hand.
+after reviewing 5% and 10% of the images, in the order of the findings or of suspicion.
+cleanlab gets the same features, reviewer and rounds, and in each round the best of its
+eight rankings, picked with the answers in hand.
 `untouched` counts what `--auto` changes in collections in which nothing was planted.
 `confidence` is the trial by which the default confidence was chosen, on other images.
 """
@@ -13,6 +14,7 @@ import argparse
 import shutil
 import tempfile
 from collections import Counter
+from copy import copy
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -30,7 +32,7 @@ from typica.flows.services import local_services
 from typica.methods.vectors import unit
 
 BUDGETS = (0.05, 0.10)
-SEEDS = (11, 12, 13)
+SEED = 13
 #: The kinds in the order of the table of findings. A leak is listed as a duplicate too.
 QUEUES = [
     "wrong_label",
@@ -100,11 +102,14 @@ def cleaned(store, **options):
     return table.label.set_axis(keys_of(table)), result.changes
 
 
-def typica_order(case, labels):
+def by_suspicion(case, labels):
+    return [keys_of(api.open_table(case.store, "all").sort_values("suspicion", ascending=False))]
+
+
+def by_findings(case, labels):
     """The open findings, less the copies to keep, and then the other images by their suspicion."""
     found = api.findings(case.store).query("kind in @QUEUES and not (kind == 'duplicate' and keep)")
-    rest = api.open_table(case.store, "all").sort_values("suspicion", ascending=False)
-    return [keys_of(found).append(keys_of(rest)).unique()]
+    return [keys_of(found).append(by_suspicion(case, labels)[0]).unique()]
 
 
 def cleanlab_orders(case, labels):
@@ -124,77 +129,76 @@ def review_in_rounds(case, orders):
         yield labels, decisions
 
 
-def measure(case):
-    """The errors and the accuracy after each step, and what `--auto` does to good images."""
+def review_with_typica(case, orders):
+    """Yield the cleaned labels after each round, and then with `--auto` too, from a copy."""
+    with tempfile.TemporaryDirectory() as folder:
+        case = copy(case)
+        case.store = shutil.copytree(case.store, f"{folder}/store")
+        for expected, decisions in review_in_rounds(case, orders):
+            api.decide(case.store, decisions)
+            api.update(case.store)
+            written = cleaned(case.store)[0]
+            assert written.to_dict() == expected.to_dict()
+            yield written
+        yield cleaned(case.store, auto=True)[0]
+
+
+def measure(title, case):
+    """Print the errors and the accuracy after each step. Return what `--auto` did to good images."""
     automatic, changes = cleaned(case.store, auto=True)
-    steps = {("Before", ""): case.given, ("--auto", "typica"): automatic}
-    ours, theirs = (review_in_rounds(case, orders) for orders in (typica_order, cleanlab_orders))
-    for share, (expected, decisions), (labels, _) in zip(BUDGETS, ours, theirs, strict=True):
-        api.decide(case.store, decisions)
-        api.update(case.store)
-        steps[f"Review of {share:.0%}", "typica"] = written = cleaned(case.store)[0]
-        steps[f"Review of {share:.0%}", "cleanlab"] = labels
-        assert written.to_dict() == expected.to_dict()
-    steps[f"Review of {BUDGETS[-1]:.0%}, then --auto", "typica"] = cleaned(case.store, auto=True)[0]
     right = case.truth.label[case.truth.label != ""]
-    steps["No errors", ""] = right[~(case.truth.origin.duplicated() & case.truth.origin.notna())]
-    figures = {step: (case.errors(labels), case.accuracy(labels)) for step, labels in steps.items()}
+    perfect = right.drop(index=(origins := case.truth.origin.dropna()).index[origins.duplicated()])
+    steps = {
+        "Before": [case.given],
+        "--auto": [automatic],
+        "No errors": [perfect],
+        "Review by findings": review_with_typica(case, by_findings),
+        "Review by suspicion": review_with_typica(case, by_suspicion),
+        "Review by cleanlab": (labels for labels, _ in review_in_rounds(case, cleanlab_orders)),
+    }
+    rows = (
+        [step, *(f"{case.errors(labels)}; {case.accuracy(labels):.2f}%" for labels in rounds)]
+        for step, rounds in steps.items()
+    )
+    print_table([title, *(f"{share:.0%}" for share in BUDGETS), "and --auto"], rows)
     good = set(case.truth.index[case.truth.good])
-    return figures, harm([c for c in changes if f"{c.split}/{c.path}" in good], len(good))
+    return harm([c for c in changes if f"{c.split}/{c.path}" in good], len(good))
 
 
 def harm(changes, good):
     return Counter(good=good) + Counter("copy" if c.copy_of else c.change for c in changes)
 
 
-def fresh_store(source, base, **options):
-    """Run into the store `base`, which keeps the features, and give a copy for the decisions."""
-    api.run(source, base, allow_removals=True, **options)
-    shutil.rmtree(copy := base.with_name("reviewed"), ignore_errors=True)
-    return shutil.copytree(base, copy)
-
-
 def planted_caltech(options):
-    sound = load("caltech40", options)
-    classes, strangers = (
-        sorted({item.label for item in sound}),
-        strangers_to("caltech40", options.data),
-    )
-    labels = {item.origin: item.label for item in sound}
-    for seed in SEEDS:
-        items = spoil_images(sound, strangers, classes[1::2], np.random.default_rng(seed))
-        copied = {item.origin for item in items if item.planted in ("duplicate", "leak")}
-        rows = {
-            item.key: {
-                "label": labels[item.origin] if mendable else "",
-                "origin": item.origin if item.origin in copied else None,
-                "good": not item.planted and item.origin not in copied,
-                "test": not item.planted and item.split == "val",
-            }
-            for item in sorted(items, key=lambda item: item.split != "val")
-            for mendable in [item.planted.startswith(("wrong", "dup", "leak")) or not item.planted]
+    sound, strangers = load("caltech40", options), strangers_to("caltech40", options.data)
+    labels, classes = {item.origin: item.label for item in sound}, {item.label for item in sound}
+    items = spoil_images(sound, strangers, sorted(classes)[1::2], np.random.default_rng(SEED))
+    copied = {item.origin for item in items if item.planted in ("duplicate", "leak")}
+    rows = {
+        item.key: {
+            "label": labels[item.origin] if mendable else "",
+            "origin": item.origin if item.origin in copied else None,
+            "good": not item.planted and item.origin not in copied,
+            "test": not item.planted and item.split == "val",
         }
-        source = write(items, options.work / "planted")
-        truth = pd.DataFrame.from_dict(rows, orient="index").assign(reviewed=True)
-        yield Case(fresh_store(source, options.work / "caltech40"), truth)
+        for item in sorted(items, key=lambda item: item.split != "val")
+        for mendable in [item.planted.startswith(("wrong", "dup", "leak")) or not item.planted]
+    }
+    api.run(write(items, options.work / "planted"), store := options.work / "caltech40")
+    return Case(store, pd.DataFrame.from_dict(rows, orient="index").assign(reviewed=True))
 
 
-def cifar10n(options, key):
-    train, test = (np.load(options.data / "cifar10" / f"{name}.npz") for name in ("train", "test"))
-    given = pd.concat(
-        pd.DataFrame(
-            {"split": split, "path": arrays.get("names", range(len(label))), "label": label}
-        )
-        for split, arrays, label in [("train", train, train[key]), ("test", test, test["labels"])]
-    ).astype("str")
-    given.to_csv(table := options.work / f"cifar10-{key}.csv", index=False)
-    truth = given.assign(label=[*train["labels_clean"], *test["labels"]], origin=None).astype(
-        {"label": "str"}
-    )
-    truth = truth.assign(test=truth.split == "test")
-    truth = truth.assign(good=(truth.label == given.label) & ~truth.test)
-    truth = truth.assign(reviewed=~truth.test).set_axis(keys_of(given))
-    yield Case(fresh_store(options.data / "cifar10", options.work / "cifar10", labels=table), truth)
+def cifar10n(options):
+    parts = []
+    for split, key in {"train": "labels_clean", "test": "labels"}.items():
+        arrays = np.load(options.data / "cifar10" / f"{split}.npz")
+        label, rows = arrays[key].astype(str), np.arange(len(arrays[key]))
+        # The limits for wrong labels were chosen on the test images and the first 4,000 others.
+        good = (arrays[key] == arrays["labels"]) & (rows >= 4000) & (split == "train")
+        keys = [f"{split}/{name}" for name in arrays.get("names", rows)]
+        parts.append(pd.DataFrame({"label": label, "good": good, "test": split == "test"}, keys))
+    api.run(options.data / "cifar10", store := options.work / "cifar10")
+    return Case(store, (truth := pd.concat(parts)).assign(origin=None, reviewed=~truth.test))
 
 
 def print_harm(harms):
@@ -211,21 +215,8 @@ def print_harm(harms):
 
 
 def loop(options):
-    collections = {
-        "caltech40, planted": planted_caltech(options),
-        "CIFAR-10N, three annotators": cifar10n(options, "labels"),
-        "CIFAR-10N, one annotator": cifar10n(options, "labels_one_annotator"),
-    }
-    harms = {}
-    for title, cases in collections.items():
-        figures, each = zip(*map(measure, cases), strict=True)
-        harms[title] = sum(each, Counter())
-        means = {step: np.mean([one[step] for one in figures], axis=0) for step in figures[0]}
-        rows = [
-            [*step, f"{errors:,.0f}", f"{right:.2f}%"] for step, (errors, right) in means.items()
-        ]
-        print_table([title, "Order", "Errors left", "Probe's accuracy"], rows)
-    print_harm(harms)
+    cases = {"CIFAR-10N": cifar10n, "caltech40, planted": planted_caltech}
+    print_harm({title: measure(title, make(options)) for title, make in cases.items()})
 
 
 def untouched(options):

@@ -24,7 +24,7 @@ from .output import json_option, show
 @click.option(
     "--confidence",
     type=float,
-    help="With --auto, how sure the likelier class must be. The default is 0.95.",
+    help="With --auto, how sure the likelier class must be. The default is 0.9.",
 )
 @click.option("--link", is_flag=True, help="Link to the source's files instead of copying them.")
 @click.option("--dry-run", is_flag=True, help="List the changes, and write nothing.")
