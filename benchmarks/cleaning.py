@@ -1,13 +1,12 @@
 """The whole loop of findings, decisions and cleaning, with the true labels as the reviewer.
 
-    python benchmarks/cleaning.py DATA [loop] [untouched] [confidence]
+    python benchmarks/cleaning.py DATA [loop] [untouched]
 
 `loop` counts the errors that are left, and a linear probe's test accuracy, after `clean --auto` and
-after reviewing 5% and 10% of the images, in the order of the findings or of suspicion.
-cleanlab gets the same features, reviewer and rounds, and in each round the best of its
-eight rankings, picked with the answers in hand.
+after reviewing 5% and 10% of the images, in the order of the findings or of suspicion. cleanlab gets
+the same features, reviewer and rounds, and in each round the best of its eight rankings,
+picked with the answers in hand.
 `untouched` counts what `--auto` changes in collections in which nothing was planted.
-`confidence` is the trial by which the default confidence was chosen, on other images.
 """
 
 import argparse
@@ -16,7 +15,6 @@ import tempfile
 from collections import Counter
 from copy import copy
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +23,7 @@ from findings import load, strangers_to
 from planting import spoil_images, write
 from rated_sets import print_table
 from sklearn.linear_model import LogisticRegression
-from wrong_labels import cleanlab_rankings, plant_errors
+from wrong_labels import cleanlab_rankings
 
 from typica import api
 from typica.flows.services import local_services
@@ -144,23 +142,21 @@ def review_with_typica(case, orders):
 
 
 def measure(title, case):
-    """Print the errors and the accuracy after each step. Return what `--auto` did to good images."""
+    """Print the errors and the accuracy at each step. Return what `--auto` did to good images."""
     automatic, changes = cleaned(case.store, auto=True)
     right = case.truth.label[case.truth.label != ""]
     perfect = right.drop(index=(origins := case.truth.origin.dropna()).index[origins.duplicated()])
-    steps = {
-        "Before": [case.given],
-        "--auto": [automatic],
-        "No errors": [perfect],
-        "Review by findings": review_with_typica(case, by_findings),
-        "Review by suspicion": review_with_typica(case, by_suspicion),
-        "Review by cleanlab": (labels for labels, _ in review_in_rounds(case, cleanlab_orders)),
+    steps = {"Before": case.given, "--auto": automatic, "No errors": perfect}
+    reviews = {
+        "findings": review_with_typica(case, by_findings),
+        "suspicion": review_with_typica(case, by_suspicion),
+        "cleanlab": (labels for labels, _ in review_in_rounds(case, cleanlab_orders)),
     }
-    rows = (
-        [step, *(f"{case.errors(labels)}; {case.accuracy(labels):.2f}%" for labels in rounds)]
-        for step, rounds in steps.items()
-    )
-    print_table([title, *(f"{share:.0%}" for share in BUDGETS), "and --auto"], rows)
+    for order, rounds in reviews.items():
+        names = [f"{share:.0%} by {order}" for share in BUDGETS]
+        steps |= dict(zip([*names, f"{names[-1]}, then --auto"], rounds, strict=False))
+    rows = ([step, case.errors(at), f"{case.accuracy(at):.2f}%"] for step, at in steps.items())
+    print_table([title, "Errors left", "Probe's accuracy"], rows)
     good = set(case.truth.index[case.truth.good])
     return harm([c for c in changes if f"{c.split}/{c.path}" in good], len(good))
 
@@ -231,29 +227,8 @@ def untouched(options):
     print_harm(harms)
 
 
-def confidence(options):
-    """Take CIFAR's test images as a training set, with none or a tenth of their labels wrong."""
-    rows, table = [], options.work / "noisy.csv"
-    for name, noisy in product(("cifar100", "cifar10"), (False, True)):
-        arrays = np.load(source := options.data / name / "test.npz")
-        names, truth = np.unique(arrays["labels"], return_inverse=True)
-        labels = plant_errors(truth, np.zeros(len(names))) if noisy else truth
-        paths = pd.Index(arrays.get("names", range(len(truth)))).astype("str")
-        pd.DataFrame({"path": paths, "label": names[labels]}).to_csv(table, index=False)
-        api.run(source, store := options.work / f"{name}-tuning", labels=table, allow_removals=True)
-        right, cells = dict(zip(paths, names[truth].astype(str), strict=True)), []
-        for least in (levels := (0.8, 0.9, 0.95, 0.99)):
-            changes = api.clean(store, auto=True, confidence=least, dry_run=True).changes
-            changes = [change for change in changes if change.change == "relabel"]
-            mended = sum(change.new_label == right[change.path] for change in changes)
-            spoilt = sum(change.label == right[change.path] for change in changes)
-            cells.append(f"{mended} mended, {spoilt / (labels == truth).sum():.2%} spoilt")
-        rows.append([name, (labels != truth).sum(), *cells])
-    print_table(["Test images", "Wrong labels", *map(str, levels)], rows)
-
-
 def main():
-    measurements = {function.__name__: function for function in (loop, untouched, confidence)}
+    measurements = {function.__name__: function for function in (loop, untouched)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(measurements)}")
