@@ -11,6 +11,7 @@ import pytest
 import xarray as xr
 from PIL import Image
 from shapes import draw_shape, write_photos
+from small_stores import apply_decisions
 
 from typica import api
 from typica.storage.store import schema, upgrade
@@ -52,7 +53,7 @@ def assert_as_written(table, example, split):
 
 def test_every_format_has_an_example():
     archives = {path.name.removesuffix(".tar.xz") for path in FORMATS.glob("*.xz")}
-    assert archives == {*EXAMPLES, "1-pixels"}  # That one is for test_upgrade.py.
+    assert archives == {*EXAMPLES, "2-decided", "1-pixels"}  # The last is for test_upgrade.py.
     assert {str(number) for number in range(1, schema.FORMAT + 1)} <= set(EXAMPLES)
 
 
@@ -71,7 +72,8 @@ def test_records_are_written_with_the_fields_that_it_has(example):
         return {name: value for name, value in record.items() if name != "checksum"}
 
     commit = Store.open(str(example / "store")).latest()
-    assert json.dumps(commit.to_record()) == json.dumps({"format": 1} | load("commits/*.json"))
+    later = {"format": 1, "text": None, "batches": 0, "emptied": {}}
+    assert json.loads(json.dumps(commit.to_record())) == later | load("commits/*.json")
     assert tuple(load("packs/*.json")) == schema.PACK_FIELDS
     root = load("zarr.json")["attributes"]["typica"]
     assert (tuple(root), tuple(root["model"])) == (schema.ROOT_FIELDS, schema.MODEL_FIELDS)
@@ -134,3 +136,28 @@ def test_it_is_updated_without_losing_work_or_settings(example, services):
     assert pruned.packs == example.name.startswith("1")  # It was replaced by a measured one.
     assert assert_whole_with_its_settings(store, example).images == sum(splits.values()) + 1
     assert api.run(photos, store).extracted == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("example", ["2-decided"], indirect=True)
+def test_stored_decisions_hold_and_can_be_undone(example):
+    store = example / "store"
+    written = pd.read_csv(example / "decisions.csv", keep_default_na=False, dtype="str")
+    assert api.open_decisions(store).to_numpy().tolist() == written.to_numpy().tolist()
+    assert written["decision"].tolist() == ["relabel", "drop", "relabel", "keep"]
+    assert_as_written(api.open_table(store), example, "train")
+    assert api.status(store, verify=True).pending_decisions
+    api.decide(store, written.assign(decision="undo"))
+    apply_decisions(store)
+    labels = api.open_table(store)["label"].value_counts().to_dict()
+    assert labels == {"circle": 3, "cross": 3, "square": 3}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("example", ["1-topics"], indirect=True)
+def test_a_store_of_format_1_takes_decisions(example):
+    store = example / "store"
+    api.decide(store, api.open_table(store, "more")[["path"]].assign(decision="drop"))
+    api.zeroshot_remove(store)
+    assert apply_decisions(store).emptied.keys() == {"more"}
+    assert api.status(store, verify=True).splits == {"train": 12, "val": 3}

@@ -1,9 +1,9 @@
 """Write an example store, with what it says as CSV, to `<format>.tar.xz` or a name like it.
 
 The examples stand for stores that users already have, so an archive is never made again once its
-format has been released. `python make_example.py plain 2` makes that of format 2. Those of format 1
-were made by typica 0.1, which `PYTHONPATH` can name, with `plain 1`, `topics 1-topics` and
-`pixels 1-pixels`.
+format has been released. `python make_example.py plain 2` and `decided 2-decided` make those of
+format 2. Those of format 1 were made by typica 0.1, which `PYTHONPATH` can name, with `plain 1`,
+`topics 1-topics` and `pixels 1-pixels`.
 """
 
 import shutil
@@ -60,12 +60,25 @@ def pixels(scratch, store, hierarchy):
     api.run(more.parent, store, split="more", workers=1)
 
 
+def decided(scratch, store, hierarchy):
+    """Decisions that an update has applied, and one that it has not."""
+    api.run(write_photos(scratch / "photos", 3, 1), store, model="phog:levels=1", workers=1)
+    first, second, third = api.open_table(store)["path"][:3]
+    table, header = scratch / "decisions.csv", "split,path,decision,label,class\n"
+    rows = f"train,{first},drop,,\ntrain,{second},relabel,cross,\n,,rename,box,square\n"
+    table.write_text(header + rows)
+    api.decide(store, table)
+    api.update(store, workers=1)
+    table.write_text(f"{header}train,{third},keep,,\n")
+    api.decide(store, table, store.with_name("decisions.csv"))
+
+
 def main(recipe, name):
     with tempfile.TemporaryDirectory() as folder:
         scratch, example = Path(folder), Path(folder, "example")
         hierarchy = scratch / "hierarchy.csv"
         hierarchy.write_text("class,group\ncircle,solid\nsquare,solid\ncross,lines\nstar,lines\n")
-        recipes = {"plain": plain, "topics": topics, "pixels": pixels}
+        recipes = {"plain": plain, "topics": topics, "pixels": pixels, "decided": decided}
         recipes[recipe](scratch, example / "store", hierarchy)
         for split in api.status(example / "store").splits:
             api.export(example / "store", example / f"{split}.csv", split=split)
