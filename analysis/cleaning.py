@@ -75,8 +75,7 @@ class AutomaticCleaning:
         if np.isnan(sure).any():
             self.notes.append("The store has no confidences yet: repeat `typica run` to add them.")
         # The commit may know a class by a name that has since been changed, or dropped.
-        since, rules = collection.commit.batches - 1, collection.outcome.rules
-        fates = {name: rules.fate(name, since) for name in set(suggested.tolist())}
+        fates = {name: collection.present(name) for name in set(suggested.tolist())}
         present = {name: None if dropped else now for name, (now, dropped) in fates.items()}
         labels = pd.Series(suggested.tolist(), found, "str").map(present)
         labels = labels[(suggested == predicted) & (sure >= confidence)].dropna()

@@ -116,7 +116,8 @@ class Labelling:
             lines.append("Some decisions are not applied yet: `typica update` learns from them.")
         if not self.output:
             return [*lines, "-o lists the images."]
-        accept = " `typica decide --from` accepts its labels." if self.labelled else ""
+        decides = (self.table["decision"] == RELABEL).any()
+        accept = " `typica decide --from` accepts its labels." if decides else ""
         return [*lines, f"Wrote the table to {self.output}.{accept}"]
 
 
@@ -182,9 +183,10 @@ def _label_columns(
         return np.array([*names, ""], TEXT)[places]
 
     classes = collection.commit.classes
-    # Accepting the table must not undo what the owner has decided already.
-    decided = [at for at, state in collection.outcome.states.items() if state.label is not None]
-    accepted = (found.status == LABELLED) & ~np.isin(found.positions, decided)
+    present = ["" if dropped else name for name, dropped in map(collection.present, classes)]
+    # Accepting the table must replace no label, whether the source or the owner gave it.
+    accepted = (found.status == LABELLED) & (collection.labels(found.positions) == "")
+    accepted &= named(present, found.predicted) != ""
     return {
         "path": collection.read("path", found.positions),
         "status": named(STATUSES, found.status),
@@ -196,7 +198,7 @@ def _label_columns(
         "novelty": found.novelty,
         "split": np.full(len(accepted), split, TEXT),
         "decision": named([RELABEL], np.where(accepted, 0, -1)),
-        "new_label": named(classes, np.where(accepted, found.predicted, -1)),
+        "new_label": named(present, np.where(accepted, found.predicted, -1)),
     }
 
 

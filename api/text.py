@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 
 from ..analysis.search import Preparation, TextSearch, check_query
+from ..flows.options import PrepareOptions
 from ..flows.parameters import Location, takes
 from ..flows.services import local_services
-from ..flows.text_options import PrepareOptions
 from ..storage.decisions.collection import DecidedCollection
 from ..storage.store.root import Store, require_writable, until_committed
 from ..storage.text import require_images

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from .. import api
-from ..flows.text_options import PrepareOptions
+from ..flows.options import PrepareOptions
 from .options import options_of
 from .output import json_option, show
 

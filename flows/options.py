@@ -1,4 +1,4 @@
-"""The options of `run`, `update`, `zeroshot fit` and `zeroshot evaluate`.
+"""The options of `run`, `update`, `search --prepare`, `zeroshot fit` and `zeroshot evaluate`.
 
 A field here is at once an option of the command, a parameter of the function in `typica.api`, a
 box in the flow's form and, if it is `remembered`, a setting that the store keeps.
@@ -134,6 +134,34 @@ class UpdateOptions(Options):
         "A store that a run has finished, as a path or URL.", converter=store_location
     )
     _: KW_ONLY
+    scheduler: str | None = option(_SCHEDULER, default=None, metavar="ADDRESS")
+    workers: int | None = option(_WORKERS, default=None, minimum=1)
+
+
+class PrepareOptions(Options):
+    """How a store is prepared for search, and where the work is done."""
+
+    store: str = option(
+        "A store that a run has finished, as a path or URL.", converter=store_location
+    )
+    _: KW_ONLY
+    sample: int | None = option(
+        "How many images the text model sees. The default is 4,096, or 8,192 of over 100,000.",
+        default=None,
+        minimum=1,
+        maximum=16_384,
+        metavar="N",
+    )
+    source: str | None = option(
+        "Where the images are now, if not where the last run found them.",
+        default=None,
+        converter=optional_location,
+        metavar="URL",
+    )
+    device: Device = option(
+        "Where the text model sees the images. auto uses GPU workers if there are any.",
+        default="auto",
+    )
     scheduler: str | None = option(_SCHEDULER, default=None, metavar="ADDRESS")
     workers: int | None = option(_WORKERS, default=None, minimum=1)
 

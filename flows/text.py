@@ -8,11 +8,11 @@ from prefect import flow
 from ..analysis.search import Preparation
 from ..storage.store.root import Store, until_committed
 from ..storage.text import read_sample, text_group
+from .options import PrepareOptions
 from .parameters import takes
 from .runtime.cluster import connect
 from .runtime.progress import publish_lines
 from .stages.text import prepare_text
-from .text_options import PrepareOptions
 
 
 @flow(name="search-prepare", flow_run_name="search prepare {store}", persist_result=False)

@@ -153,7 +153,7 @@ class Scene:
 
     def present(self, label: str) -> str:
         """What one of the commit's classes is called now, or "" if it has been dropped."""
-        name, dropped = self.collection.outcome.rules.fate(label, self.commit.batches - 1)
+        name, dropped = self.collection.present(label)
         return "" if dropped else name
 
     def present_classes(self) -> list[str]:

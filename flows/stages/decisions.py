@@ -87,7 +87,8 @@ def apply_decisions(
     rows = pd.concat([part.astype({"label": "str"}) for part in parts], ignore_index=True)
     relabelled = _relabelled_at_source(rows, stored)
     rules, renamed = Rules(record.batches), _renamed_classes(rows, stored, relabelled)
-    news = [ClassDecision(name, ADOPTED) for name in _adopted_classes(rows, relabelled, rules)]
+    back = rules.follow(set(stored["label"].unique())) if stored is not None and renamed else []
+    news = back + [ClassDecision(n, ADOPTED) for n in _adopted_classes(rows, relabelled, rules)]
     if news := news + [ClassDecision(old, RENAMED, new) for old, new in renamed.items()]:
         record.append(Batch(news))
         record.read_new()

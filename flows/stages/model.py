@@ -206,7 +206,8 @@ def pretrained_head(
         return None
     problem = f"lacks the class {missing[0]!r}" if missing else f"names {len(rows)} classes"
     raise TypicaError(
-        f"The --head file {problem}: list the head's {len(bias)} classes, one a line, in order."
+        f"The --head file {problem}: list the head's {len(bias)} classes, one a line, in order. "
+        "If the collection has gained a class, also by a decision, run with --clear head."
     )
 
 

@@ -1,5 +1,6 @@
 """A commit with the owner's decisions laid over it, including those that no run has applied yet."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -123,6 +124,20 @@ class DecidedCollection:
         used = np.flatnonzero(np.bincount(labels[~self.outcome.dropped[positions]]))
         return sorted({names[number] for number in used} - {""})
 
+    def present(self, name: str) -> tuple[str, bool]:
+        """What one of the commit's classes is called now, and whether it has been dropped."""
+        outcome, commit = self.outcome, self.commit
+        now, dropped = outcome.rules.fate(name, commit.batches - 1)
+        place = bisect_left(commit.classes, name)
+        if self.pending and commit.classes[place : place + 1] == (name,):
+            # The decision that gave the class its name may have been taken back since.
+            rows = range(*commit.splits[TRAIN].bounds[place : place + 2])
+            if outcome.numbers.get(now) not in outcome.labels[rows.start : rows.stop]:
+                states = outcome.states
+                for at in (at for at in rows if at not in states or states[at].label is None):
+                    return outcome.rules.fate(self._images.names[self._images.labels[at]])
+        return now, dropped
+
     def read(self, column: str, positions: np.ndarray) -> np.ndarray:
         """Read a column of the commit at some positions, in their order.
 
@@ -211,7 +226,10 @@ class DecidedCollection:
             _check(choice.decision, choice.label, choice.kind)
             if not 0 <= choice.position < self.size:
                 raise TypicaError(f"There is no image at position {choice.position}.")
-        return self._append(self._batch(images, classes))
+        batch = self._batch(images, classes)
+        if self.outcome.unrecorded:
+            self._append(Batch(self.outcome.unrecorded))
+        return self._append(batch)
 
     def revert(self, name: str) -> str:
         """Take back exactly the batch called `name`. Return the name of the batch that does so."""
@@ -264,16 +282,24 @@ class DecidedCollection:
 
     def _trained(self) -> list[str]:
         """The present names of the commit's classes."""
-        since = self.commit.batches - 1
-        return [self.outcome.rules.fate(name, since)[0] for name in self.commit.classes]
+        return [self.present(name)[0] for name in self.commit.classes]
 
     def _present_names(self, labels: set[str], classes: list[ClassDecision]) -> dict[str, str]:
         """What each label is called now, since the commit may show a class by a former name."""
-        if not (classes or self.outcome.rules.classes):
-            return {label: label for label in labels}
-        known, names, later = set(self.classes()), {}, Rules([Batch(classes)])
+        known = set(self.classes() if labels else ())
+        names, later = {}, Rules([Batch(classes)])
+        # A name that `classes` hand on to another class means its new holder.
+        handed_on = {now for now, dropped in map(later.fate, known) if not dropped}
         for label in labels:
-            name, dropped = (label, False) if label in known else self.outcome.rules.fate(label)
+            if label in handed_on:
+                names[label] = label
+                continue
+            if label in known:
+                name, dropped = label, False
+            elif label in self.commit.classes:
+                name, dropped = self.present(label)
+            else:
+                name, dropped = self.outcome.rules.fate(label)
             names[label], dropped_now = later.fate(name)
             if dropped or dropped_now:
                 raise TypicaError(f"The class {name!r} is dropped: undo that, or name another.")
@@ -310,9 +336,8 @@ class DecidedCollection:
 
     def _is_settled(self, kind: str, name: str, other: str = "") -> bool:
         """Whether a finding about the commit's class `name` is dismissed, or no longer applies."""
-        rules, since = self.outcome.rules, self.commit.batches - 1
-        (name, dropped), (other, other_dropped) = (rules.fate(c, since) for c in (name, other))
-        kept = is_kept_class(rules.kept_classes(), kind, name, other)
+        (name, dropped), (other, other_dropped) = self.present(name), self.present(other)
+        kept = is_kept_class(self.outcome.rules.kept_classes(), kind, name, other)
         return dropped or other_dropped or name == other or kept
 
     @cached_property

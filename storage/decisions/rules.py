@@ -28,10 +28,15 @@ from .record import (
     ImageDecision,
 )
 
+
+def _name_in_split(file: File) -> tuple[str, str]:
+    return file.split, posixpath.basename(file.path)
+
+
 # What a file may still have in common with its former self, the surest sign first.
 _LIKENESSES: tuple[Callable[[File], object], ...] = (
     lambda file: file.path,
-    lambda file: (file.split, posixpath.basename(file.path)),
+    _name_in_split,
     lambda file: posixpath.basename(file.path),
     lambda file: (file.split, file.label),
     lambda file: file.label,
@@ -74,6 +79,8 @@ class ImageState:
         """What still holds if the source has this label now. The source's own change wins."""
         if source_label == self.source_label:
             return self
+        if self.joins and source_label == self.label:  # It agrees, so the class stays in train.
+            return replace(self, source_label=source_label)
         state = replace(self, source_label=source_label, label=None, step=-1, joins=False)
         state.forget(Topic.LABEL)
         return state
@@ -120,9 +127,10 @@ class Rules:
         self.images: dict[int, list[ImageState]] = {}
         self.classes: list[ClassChange] = []
         self._steps = 0
+        self._former: dict[str, str] = {}  # Of each class that the source has renamed.
         reverted: set[str] = set()
         for batch in reversed(batches):
-            if batch.name not in reverted:
+            if batch.reverts and batch.name not in reverted:
                 reverted.add(batch.reverts)
         for batch in batches:
             self.add(Batch() if batch.name in reverted else batch)
@@ -147,6 +155,20 @@ class Rules:
                 if change.decision.decision == RELABEL:
                     label = change.decision.label
         return label, False
+
+    def follow(self, labels: Collection[str]) -> list[ClassDecision]:
+        """Reverse each renaming by the source that its `labels` do not show, and return those.
+
+        A run records a renaming before it commits, and may be at work still, or may have failed.
+        """
+        back = [
+            ClassDecision(new, RENAMED, old)
+            for new, old in self._former.items()
+            if old in labels and new not in labels
+        ]
+        for decision in back:
+            self._decide_class(decision, "")
+        return back
 
     def kept_classes(self) -> list[tuple[str, str, str]]:
         """The kind, the class and the other class of each dismissed finding about classes."""
@@ -175,8 +197,8 @@ class Rules:
     def _decide_image(self, state: ImageState, decision: ImageDecision, time: str) -> None:
         if state.source_label != state.file.label:
             now = state.given(state.file.label)
-            state.source_label, state.label, state.kept = now.source_label, None, now.kept
-            state.joins = False
+            state.source_label, state.label, state.kept = now.source_label, now.label, now.kept
+            state.joins = now.joins
         state.time = time
         if decision.decision == RELABEL:
             state.label, state.step, state.joins = decision.label, self._steps, decision.joins
@@ -192,6 +214,8 @@ class Rules:
     def _decide_class(self, decision: ClassDecision, time: str) -> None:
         if decision.decision == RENAMED:
             self._rename(decision.name, decision.label)
+            self._former.pop(decision.name, None)
+            self._former[decision.label] = decision.name
         elif decision.decision == ADOPTED:
             self.classes = [c for c in self.classes if c.decision.name != decision.name]
         elif decision.decision == UNDO:
@@ -251,7 +275,13 @@ def pair_files(states: Sequence[ImageState], files: Sequence[File]) -> dict[int,
                 paired[number] = alike.pop()
         return [state for alike in waiting.values() for state in reversed(alike)]
 
-    free = pair_by(lambda file: (file.split, file.path), states)
+    # Cleaning may move a file that stays to the very path of a dropped twin of the same name.
+    places = {(file.split, file.path) for file in files}
+    missing = (s.file for s in states if not s.dropped and s.file[:2] not in places)
+    moved = set(map(_name_in_split, missing)) if len(files) < len(states) else set()
+    yielding = {id(s): s for s in states if s.dropped and _name_in_split(s.file) in moved}
+    free = pair_by(lambda file: file[:2], [s for s in states if id(s) not in yielding])
+    free += yielding.values()
     # If some files are gone, they are taken to be the dropped ones, so that no survivor is lost.
     staying, dropped = ([s for s in free if s.dropped == value] for value in (False, True))
     free = staying + dropped[: max(len(files) - len(paired) - len(staying), 0)]
@@ -321,6 +351,8 @@ class Outcome:
         What is in force for each position that has been decided on.
     overruled : set of int
         The positions whose decided label gave way to another new label in the source.
+    unrecorded : list of ClassDecision
+        What `Rules.follow` returned. It must be recorded before any further decision.
     """
 
     images: Images
@@ -332,16 +364,20 @@ class Outcome:
     dismissed: np.ndarray
     states: dict[int, ImageState] = field(default_factory=dict)
     overruled: set[int] = field(default_factory=set)
+    unrecorded: list[ClassDecision] = field(default_factory=list)
     _fates: dict[tuple[str, int], tuple[str, bool]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, images: Images, rules: Rules) -> "Outcome":
         """Apply all of `rules` to `images`."""
+        used = np.flatnonzero(np.bincount(images.labels))
+        unrecorded = rules.follow({images.names[number] for number in used})
         fates, numbers = [rules.fate(name) for name in images.names], {}
         labels = np.array([numbers.setdefault(name, len(numbers)) for name, _ in fates], np.int32)
         dropped = np.array([gone for _, gone in fates], bool)[images.labels]
         joins, dismissed = np.zeros_like(dropped), np.zeros(len(dropped), np.uint8)
         outcome = cls(images, rules, numbers, labels[images.labels], dropped, joins, dismissed)
+        outcome.unrecorded = unrecorded
         outcome.update(rules.images)
         return outcome
 

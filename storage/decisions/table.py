@@ -144,7 +144,7 @@ class _Reader:
     def classes(self, table: pd.DataFrame) -> list[ClassDecision]:
         """The decisions about whole classes, less those that are in force already."""
         rules, decisions = self.collection.outcome.rules, []
-        in_force = {change.decision[:4] for change in rules.classes}
+        in_force = [change.decision[:4] for change in rules.classes]
         rows = table[["class", "decision", "label", "kind"]].drop_duplicates()
         for line, (name, decision, given, kind) in zip(rows.index, rows.to_numpy(), strict=True):
             if (name := self.names.find(name)) not in self.names:
@@ -155,9 +155,13 @@ class _Reader:
                 label = given
             self.names.add(label)
             chosen = ClassDecision(name, decision, label, kind if decision == KEEP else "")
-            if chosen[:4] not in in_force:
-                decisions.append(chosen)
-        return decisions
+            decisions.append(chosen)
+        if [decision[:4] for decision in decisions] == in_force:
+            return []
+        # A class may have its former name again, and then an earlier decision can be made anew.
+        present = set(self.collection.classes() if decisions else ())
+        done = {each for each in in_force if each[1] == KEEP or each[0] not in present}
+        return [decision for decision in decisions if decision[:4] not in done]
 
     def images(self, table: pd.DataFrame) -> list[Choice]:
         """The decisions about single images."""

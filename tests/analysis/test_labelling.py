@@ -121,6 +121,7 @@ def test_the_table_is_one_that_decide_reads(store, tmp_path):
     assert api.decide(store, output).recorded == answer["labelled"] - 1
     labels = api.open_decisions(store).set_index("path").label
     assert (labels["cat/0.jpg"], labels["cat/1.jpg"]) == ("dog", "cat")
+    assert set(api.label(store, split="misleading").table.decision) == {""}
 
 
 @pytest.mark.parametrize(

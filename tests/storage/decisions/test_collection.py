@@ -185,6 +185,47 @@ def test_damaged_decisions_are_named_and_never_deleted(store):
     assert (in_force(store), file.exists()) == ([], True)
 
 
+def test_one_table_merges_a_class_and_relabels_an_image_into_it(store):
+    rows = ("", "merge", "007", "dog"), (WRONG, "relabel", "dog")
+    decide(store, *rows, columns=("path", "decision", "label", "class"))
+    assert opened(store).classes() == ["007", "cat"]
+
+
+@pytest.mark.slow
+def test_a_name_that_was_taken_back_is_given_to_no_image(store):
+    decide(store, ("dog", "rename", "hound"), columns=("class", "decision", "label"))
+    apply_decisions(store)
+    decide(store, ("dog", "undo"), columns=("class", "decision"))
+    assert opened(store).present("hound") == ("dog", False)
+    decide(store, ("train", WRONG, "relabel", "hound"))
+    assert opened(store).classes() == ["007", "cat", "dog"]
+
+
+def test_decisions_hold_while_a_run_that_has_found_a_renamed_class_is_not_committed(store):
+    def run(*renamed):
+        table = stored.assign(label=stored["label"].replace(dict(renamed)))
+        return stage.apply_decisions(str(store), {"train": table}, {}, stored).tables["train"]
+
+    stored = stored_table(Store.open(str(store)).latest(), "train")
+    decide(store, ("train", WRONG, "relabel", "dog"))
+    committed = run(("cat", "Cat"))
+    assert len(in_force(store)) == 1
+    decide(store, ("train", "cat/0.jpg", "relabel", "dog"))
+    source = stored.assign(label=stored["label"].replace("cat", "Cat"))
+    later = stage.apply_decisions(str(store), {"train": source}, {}, source).tables["train"]
+    assert committed.set_index("path")["label"][WRONG] == "dog"
+    for table in (later, run(), run(("cat", "puss")), run(("cat", "Cat"))):
+        assert table.set_index("path")["label"][[WRONG, "cat/0.jpg"]].tolist() == ["dog", "dog"]
+
+
+def test_a_named_group_stays_a_class_when_its_source_takes_over_the_name(store):
+    decide(store, *(("new", f"={n}.jpg", "relabel", "fox") for n in range(3)))
+    commit = Store.open(str(store)).latest()
+    tables = {name: stored_table(commit, name) for name in commit.splits}
+    tables["new"] = tables["new"].assign(label="fox")
+    assert "fox" in stage.apply_decisions(str(store), tables, {}).classes
+
+
 def test_decisions_cannot_empty_train(store):
     decide(store, *((c, "drop") for c in ("cat", "dog", "007")), columns=("class", "decision"))
     with pytest.raises(TypicaError, match="drop every training image"):
@@ -206,3 +247,9 @@ def test_class_decisions_are_not_applied_again_once_the_source_has_them(store, d
     once = stage.apply_decisions(str(store), {"train": stored}, {}).tables
     twice = stage.apply_decisions(str(store), once, {}, stored).tables
     assert twice["train"]["label"].tolist() == once["train"]["label"].tolist()
+
+
+def test_a_class_can_be_given_an_earlier_name_again(store):
+    for old, new in [("cat", "puss"), ("puss", "cat"), ("cat", "puss")]:
+        decide(store, (old, "rename", new), columns=("class", "decision", "label"))
+    assert opened(store).classes() == ["007", "dog", "puss"]

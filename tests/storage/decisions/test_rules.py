@@ -59,6 +59,12 @@ def test_dropping_one_of_two_identical_files_keeps_the_other_whatever_happens_to
     assert [*left(TWINS | {"val/cat/c": "x"}, drop)] == ["train/cat/a", "val/cat/c"]
 
 
+def test_a_survivor_that_takes_the_path_of_its_dropped_twin_stays():
+    source = {"train/cat/a": "x", "train/dog/a": "x"}
+    decided = about(source, "train/cat/a", "drop"), about(source, "train/dog/a", "relabel", "cat")
+    assert left({"train/cat/a": "x"}, *decided) == {"train/cat/a": "cat"}
+
+
 def test_a_decision_follows_content_and_can_be_undone_under_the_new_name():
     moved = {"val/cat/new": "x"}
     relabel = about({"train/cat/a": "x"}, "train/cat/a", "relabel", "dog")
