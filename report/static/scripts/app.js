@@ -38,6 +38,7 @@ let currentPage = html("div"),
   keysFrom = 0;
 
 async function draw() {
+  drawnAddress = location.hash;
   const { page, settings } = route();
   drawSidebar();
   searchBox.value = (page === "search" && settings.text) || "";

@@ -94,10 +94,14 @@ const address = (page, settings = {}) =>
   `#${page}?${new URLSearchParams(settings)}`.replace(/\?$/, "");
 const link = (label, page, settings) => html("a", { href: address(page, settings) }, label);
 
+let drawnAddress = "";
+
 // Keep a page's choices in its address, so that a reload or a bookmark finds them again.
 function remember(settings) {
+  if (location.hash !== drawnAddress) return; // Another page has been asked for meanwhile.
   const { page, settings: before } = route();
   history.replaceState(null, "", address(page, { ...before, ...settings }));
+  drawnAddress = location.hash;
 }
 
 function route() {
