@@ -1,4 +1,4 @@
-"""The stages that judge whole classes, list everything that a run has found, and draw the map."""
+"""The stages that judge pixels and whole classes, list all the findings, and draw the map."""
 
 from itertools import chain, pairwise
 
@@ -11,6 +11,7 @@ from ...methods.audit.classes import (
     survey,
 )
 from ...methods.audit.findings import ClassFindings, Topic
+from ...methods.audit.quality import find_defects
 from ...methods.keys import sample_rows
 from ...methods.layout import MAP_SAMPLE, to_unit_square
 from ...storage.decisions.applied import Applied
@@ -22,6 +23,18 @@ from ..runtime.progress import stage
 
 #: About the most sampled rows that one task works on.
 TASK_ROWS = 8192
+
+
+def judge_quality(commit: Commit) -> None:
+    """Write the columns `defect` and `defect_score` of every split of a draft.
+
+    The distinct images of `train` set the standard, so another split changes no finding. This is a
+    few sums over five numbers an image, which is too little to hand to the workers.
+    """
+    reference = np.unique(commit.splits[TRAIN].keys(), return_index=True)[1]
+    measures, width, height = map(commit.read, ("quality", "width", "height"))
+    defect, score = find_defects(measures, width, height, reference)
+    commit.write(defect=defect, defect_score=score)
 
 
 @stage("Findings")

@@ -29,9 +29,8 @@ from ...tasks import labelling
 from ...tasks import scoring as tasks
 from ..runtime.fanout import fan_out
 from ..runtime.progress import stage
-from .audit import audit_collection
+from .audit import audit_collection, judge_quality
 from .copies import group_copies, mark_keepers
-from .quality import judge_quality
 
 PART_ROWS = 16_384
 
