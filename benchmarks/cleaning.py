@@ -3,8 +3,8 @@
     python benchmarks/cleaning.py DATA [loop] [untouched]
 
 `loop` counts the errors that are left, and a linear probe's test accuracy, after `clean --auto` and
-after reviewing 5% and 10% of the images, in the order of the findings or of suspicion. cleanlab gets
-the same features, reviewer and rounds, and in each round the best of its eight rankings,
+after reviewing 5% and 10% of the images, in the order of the findings or of suspicion. cleanlab
+gets the same features, reviewer and rounds, and in each round the best of its eight rankings,
 picked with the answers in hand.
 `untouched` counts what `--auto` changes in collections in which nothing was planted.
 """
