@@ -250,7 +250,7 @@ _TABLE = (
         np.float32,
         "The chance, from 0 to 1, that the predicted class is right. "
         "Outside `train`, it allows for the chance that the image is of a new class.",
-        since=FORMAT + 1,
+        since=2,
         exported=True,
     ),
     Column(
@@ -314,19 +314,19 @@ _TABLE = (
         "runner_up_index",
         np.int32,
         "The likeliest class after the predicted one, by its number, or -1 if there is none.",
-        since=FORMAT + 1,
+        since=2,
     ),
     Column(
         "novelty",
         np.float32,
         "The chance that the image is of a class that `train` lacks. In `train` it is 0.",
-        since=FORMAT + 1,
+        since=2,
     ),
     Column(
         "proposed_class",
         TEXT,
         "The name of the group of new images that the image is in. It is empty if there is none.",
-        since=FORMAT + 1,
+        since=2,
     ),
 )
 
