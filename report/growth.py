@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.labelling import Placement, label_split
+from ..analysis.labelling import Placement, batch_rows, label_split
 from ..analysis.search import TextSearch, suggest_names
 from ..errors import TypicaError
 from ..methods.labelling.placement import LABELLED, NEW
@@ -20,8 +20,10 @@ _SEARCHING = threading.Lock()
 
 def unlabelled_splits(scene: Scene) -> list[str]:
     """The splits that have unlabelled images, if there are classes to give them."""
-    splits = scene.commit.splits if scene.commit.classes else ()
-    return [name for name in splits if len(scene.members("", name))]
+    splits = scene.commit.splits if scene.commit.classes else {}
+    # An image of train whose label has been taken back is placed only by the next update.
+    placed = [name for name, split in splits.items() if batch_rows(split).start < split.rows]
+    return [name for name in placed if len(scene.members("", name))]
 
 
 def _labelling(scene: Scene, split: str, accuracy: float) -> Placement:

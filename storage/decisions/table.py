@@ -197,7 +197,8 @@ class _Reader:
         names = names.assign(key=tidy_paths(names["path"])).rename_axis("position").reset_index()
         splits = _Spellings(names["split"].unique())
         rows = table.assign(key=tidy_paths(table["path"]), wanted=table["split"].map(splits.find))
-        rows = rows[["key", "wanted"]].rename_axis("line").reset_index()
+        rows = rows.assign(exact=rows["path"])[["key", "wanted", "exact"]]
+        rows = rows.rename_axis("line").reset_index()
         pairs = []
         for keys in (names["key"], names["split"] + "/" + names["key"]):
             found = rows.merge(names.assign(key=keys), on="key")
@@ -209,6 +210,9 @@ class _Reader:
             "`typica findings` lists them.",
         )
         found = pd.concat(pairs).drop_duplicates(["line", "position"]).set_index("line")
+        # Two files may differ only in how an accent is composed, or in the kind of a space.
+        exact = found["exact"] == found["path"]
+        found = found[exact | ~exact.groupby([found.index, found["split"]]).transform("any")]
         if len(vague := found[found.index.duplicated(keep=False)]):
             places = listed(vague["split"][vague.index == vague.index[0]].tolist())
             self.refuse(

@@ -83,10 +83,10 @@ def read_everything(store, folder, collection):
     assert_finite(api.duplicates(store, folder / "pairs.csv"))
     assert_finite(pd.read_csv(folder / "pairs.csv", keep_default_na=False))
 
-    api.report(store, folder / "report.html")
+    assert api.report(store, folder / "report.html").classes == len(collection.classes)
     page = (folder / "report.html").read_text()
-    data = re.search(r'id="data"[^>]*>(.*?)</script>', page, re.DOTALL)[1]
-    assert len(json.loads(data, parse_constant=pytest.fail)) == max(len(collection.classes), 1)
+    data = re.search(r'id="snapshot"[^>]*>(.*?)</script>', page, re.DOTALL)[1]
+    assert json.loads(data, parse_constant=pytest.fail)
 
     split = "val" if collection.val else "train"
     for suffix in "csv", "parquet", "npz", "zarr":

@@ -226,6 +226,22 @@ def test_a_named_group_stays_a_class_when_its_source_takes_over_the_name(store):
     assert "fox" in stage.apply_decisions(str(store), tables, {}).classes
 
 
+@pytest.mark.slow
+def test_the_report_survives_an_undone_image_of_a_named_group(store, tmp_path):
+    decide(store, *(("new", f"={n}.jpg", "relabel", "fox") for n in range(3)))
+    apply_decisions(store)
+    decide(store, ("new", "=0.jpg", "undo"))
+    assert api.report(store, tmp_path / "report.html").classes == 4
+
+
+def test_names_that_differ_only_in_the_form_of_an_accent_are_told_apart(tmp_path):
+    paths = ["cat/\xe9.jpg", "cat/e\u0301.jpg"]
+    twins = [Row(path, "cat", path, "cat") for path in paths]
+    commit_rows(tmp_path, {"train": [*rows_of("cat", 3), *twins]})
+    decide(tmp_path, ("train", paths[1], "drop"))
+    assert [row[1] for row in in_force(tmp_path)] == paths[1:]
+
+
 def test_decisions_cannot_empty_train(store):
     decide(store, *((c, "drop") for c in ("cat", "dog", "007")), columns=("class", "decision"))
     with pytest.raises(TypicaError, match="drop every training image"):
