@@ -135,7 +135,7 @@ class DecidedCollection:
             if outcome.numbers.get(now) not in outcome.labels[rows.start : rows.stop]:
                 states = outcome.states
                 for at in (at for at in rows if at not in states or states[at].label is None):
-                    return outcome.rules.fate(self._images.names[self._images.labels[at]])
+                    return outcome.rules.fate(self._images.names[int(self._images.labels[at])])
         return now, dropped
 
     def read(self, column: str, positions: np.ndarray) -> np.ndarray:

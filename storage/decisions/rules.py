@@ -370,7 +370,7 @@ class Outcome:
     @classmethod
     def of(cls, images: Images, rules: Rules) -> "Outcome":
         """Apply all of `rules` to `images`."""
-        used = np.flatnonzero(np.bincount(images.labels))
+        used = np.flatnonzero(np.bincount(images.labels)).tolist()
         unrecorded = rules.follow({images.names[number] for number in used})
         fates, numbers = [rules.fate(name) for name in images.names], {}
         labels = np.array([numbers.setdefault(name, len(numbers)) for name, _ in fates], np.int32)
@@ -395,7 +395,7 @@ class Outcome:
                 self._set(position, paired.get(number))
 
     def _set(self, position: int, decided: ImageState | None) -> None:
-        source = self.images.names[self.images.labels[position]]
+        source = self.images.names[int(self.images.labels[position])]
         decided = decided or ImageState(File("", "", source), source)
         state = self.states[position] = decided.given(source)
         start = (source, -1) if state.label is None else (state.label, state.step)
