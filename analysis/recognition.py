@@ -260,7 +260,13 @@ class TrialSummary:
         return cls(q, *alone, chance, trials, *(mean_and_spread(wholes) if wholes else ()))
 
     def rows(self, transductive: bool) -> Iterator[list[str]]:
-        """Its rows in `Evaluation.table`, given whether even single images are `transductive`."""
+        """Yield its rows in `Evaluation.table`.
+
+        Parameters
+        ----------
+        transductive : bool
+            Whether even the figures for single images are transductive.
+        """
         model = "Stored model" if self.q is None else f"q = {self.q}, {len(self.trials)} seeds"
         alone = f"{model}, single images{' (transductive)' if transductive else ''}"
         for name, mean, deviation in (

@@ -67,7 +67,8 @@ def test_known_images_are_labelled_and_each_new_class_is_one_group(store, split)
 
 
 def test_a_splits_own_labels_and_order_change_nothing(store):
-    plain, misled = (labelled(store, s).drop(columns="split") for s in ("mixed", "misleading"))
+    own = ["split", "decision", "new_label"]  # Only an image without a label gets a decision.
+    plain, misled = (labelled(store, s).drop(columns=own) for s in ("mixed", "misleading"))
     pd.testing.assert_frame_equal(plain, misled, atol=1e-5)
 
 

@@ -31,7 +31,7 @@ ZEROSHOT = main.commands["zeroshot"].commands
 )
 def test_each_option_is_offered_and_described_everywhere(kind, command, function, flow):
     described = {field.name: field.metadata["help"] for field in kind.fields()}
-    assert {p.name for p in command.params} - {"as_json", "unseen_list"} == set(described)
+    assert {p.name for p in command.params} - {"as_json"} == set(described)
     assert list(inspect.signature(getattr(api, function)).parameters) == list(described)
     assert all(f"\n{name} : " in getattr(api, function).__doc__ for name in described)
     form = flow.parameters.properties
