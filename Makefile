@@ -9,7 +9,7 @@ quick: .venv/installed-dev
 	.venv/bin/pytest -m "not slow"
 
 test: .venv/installed-dev
-	.venv/bin/pytest --numprocesses 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .

@@ -1,6 +1,7 @@
 """Finding images by a description, and suggesting names for groups of images."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -93,11 +94,14 @@ class TextSearch:
         TypicaError
             If the text or the count is not valid, or the text model cannot be downloaded.
         """
-        from ..vision.text.descriptions import embed_descriptions  # It imports OpenVINO.
-
         check_query(text, count)
-        sketcher, sketches = self._sketched
-        scores = sketcher.match(sketches, embed_descriptions([text])[0])
+        with ThreadPoolExecutor(1) as pool:  # The sketches are read while the model loads.
+            sketched = pool.submit(lambda: self._sketched)
+            from ..vision.text.descriptions import embed_descriptions  # It imports OpenVINO.
+
+            (embedding,) = embed_descriptions([text])
+            sketcher, sketches = sketched.result()
+        scores = sketcher.match(sketches, embedding)
         if dropped is not None:
             scores[dropped[: len(scores)]] = -1
         least = np.partition(scores, -count)[-count] if count < len(scores) else 0

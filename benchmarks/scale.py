@@ -71,6 +71,13 @@ def measure(name, folder, workers):
             more += f"; {made.name}: {made.stat().st_size / 1e6:,.1f} MB"
         title = "run with no change" if command == "run" else command
         row(name, title, f"{done.seconds:.1f}", f"{done.largest:,.0f}", more)
+    for command, *arguments in (
+        ["label", "--split", "val"],
+        ["select", "--count", 256_000],
+        ["clean", "--auto"],
+    ):
+        done = typica(command, store, *arguments, "-o", folder / f"{command}.csv")
+        row(name, command, f"{done.seconds:.1f}", f"{done.largest:,.0f}", "")
 
 
 def main():

@@ -1,5 +1,6 @@
 """One Prefect server and one Dask cluster for the whole session, and a small collection."""
 
+import gc
 import os
 
 import pytest
@@ -21,6 +22,9 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="dummy",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
 )
+
+# With torch and Prefect loaded, each full collection has millions of objects to walk.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded",
