@@ -99,7 +99,10 @@ def mark_keepers(commit: Commit, members: Members) -> None:
         splits = commit.split_indices(members.positions)
         training = splits == list(commit.splits).index(TRAIN)
         merits = _merits(commit, members)
-        keep[members.positions] = choose_keepers(members.groups, splits, training, merits)
+        labelled = np.concatenate(
+            [split.read("label", rows) != "" for split, _, rows in commit.locate(members.positions)]
+        )
+        keep[members.positions] = choose_keepers(members.groups, splits, training, merits, labelled)
     commit.write(keep=keep)
 
 

@@ -273,12 +273,17 @@ def map_pairs(
 
 
 def choose_keepers(
-    groups: np.ndarray, splits: np.ndarray, training: np.ndarray, merits: Sequence[np.ndarray]
+    groups: np.ndarray,
+    splits: np.ndarray,
+    training: np.ndarray,
+    merits: Sequence[np.ndarray],
+    labelled: np.ndarray | None = None,
 ) -> np.ndarray:
     """Mark the rows that stay when copies are removed.
 
     A group within one split keeps its best row. A group that spans splits keeps all its rows
-    outside `train`, so that every evaluation split stays whole.
+    outside `train`, so that every evaluation split stays whole. If none of those has a label, it
+    also keeps its best labelled row, or else the label would be lost.
 
     Parameters
     ----------
@@ -289,17 +294,21 @@ def choose_keepers(
     merits : sequence of arrays of shape (n,)
         Higher is better, and each decides only where those before it are equal. Where all are
         equal, the first row stays.
+    labelled : bool array of shape (n,), optional
+        Whether each row has a label. By default all have.
 
     Returns
     -------
     bool array of shape (n,)
     """
-    order = np.lexsort((-np.arange(len(groups)), *merits[::-1], groups))[::-1]
+    labelled = np.ones_like(training) if labelled is None else labelled
+    order = np.lexsort((-np.arange(len(groups)), *merits[::-1], labelled, groups))[::-1]
     _, first, group = np.unique(groups[order], return_index=True, return_inverse=True)
     best = np.empty_like(order)
     best[order] = order[first][group]
     leaks = np.isin(best, best[splits != splits[best]])
-    return np.where(leaks, ~training, best == np.arange(len(best)))
+    is_best, tested = best == np.arange(len(best)), np.isin(best, best[labelled & ~training])
+    return np.where(leaks, ~training | (is_best & labelled & ~tested), is_best)
 
 
 def _candidates(

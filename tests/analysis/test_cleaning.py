@@ -66,7 +66,7 @@ def automatic(store, *decisions, **options):
 
 def test_what_is_safe_is_applied_and_not_recorded(made, tmp_path):
     copies = api.findings(made / "store", kind="duplicate").set_index("path")
-    assert not copies["keep"]["dog/2.png"]  # Its copy has no label, so it must stay all the same.
+    assert copies["keep"]["dog/2.png"]  # Its copy has no label.
     assert {"owl/frame-1.png", "owl/frame-2.png"} <= set(copies.index)
     assert automatic(made / "store") == EXPECTED
 

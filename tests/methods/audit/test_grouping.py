@@ -135,3 +135,10 @@ def test_a_group_keeps_its_best_row_or_else_all_rows_outside_train(rows):
         leak = len(set(splits[members])) > 1
         stay = members[splits[members] != 0] if leak else [members[merit[members].argmax()]]
         np.testing.assert_array_equal(members[keep[members]], stay)
+
+
+def test_a_labelled_training_image_does_not_give_way_to_an_unlabelled_copy():
+    groups, splits = np.array([0, 0, 0, 1, 1, 2, 2]), np.array([0, 0, 1, 0, 1, 0, 1])
+    labelled, merit = np.array([1, 1, 0, 1, 1, 0, 0], bool), np.array([1, 2, 3, 2, 1, 2, 1])
+    keep = copies.choose_keepers(groups, splits, splits == 0, [merit], labelled)
+    assert np.flatnonzero(keep).tolist() == [1, 2, 4, 6]
