@@ -139,6 +139,8 @@ class _Reader:
             table[(decision == RELABEL) & (label == "")],
             "relabels, but to nothing: give the new class in the column `label`.",
         )
+        garbled = label.str.contains(r"[\x00-\x08\x0e-\x1f]") & ~label.isin(list(self.names))
+        self.refuse(table[garbled], "has a control character in the label {label!r}: remove it.")
         return table
 
     def classes(self, table: pd.DataFrame) -> list[ClassDecision]:

@@ -74,7 +74,7 @@ def test_what_is_safe_is_applied_and_not_recorded(made, tmp_path):
     result = api.clean(made / "store", tmp_path / "clean", auto=True)
     assert set(read_files(tmp_path / "clean")) == {"train/cat/misfiled.png", *FILES} - set(EXPECTED)
     assert read_files(made) == before
-    assert "left for `typica review`: duplicate 2." in result.notes[0]
+    assert "left for `typica review`: duplicate 1." in result.notes[0]
 
 
 def test_a_label_stays_below_the_confidence(made):

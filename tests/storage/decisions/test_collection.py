@@ -136,6 +136,7 @@ def test_a_table_as_a_spreadsheet_saves_it(store, tmp_path):
         (("train", WRONG, "delete"), "the decision 'delete'"),
         (("train", WRONG, "relabel"), "to nothing"),
         (("train", COPY, "relabel", "007"), "another label than an earlier line"),
+        (("train", WRONG, "relabel", "dog\x1b"), "control character"),
         (("train", "", "drop", "cat"), "names no image"),
     ],
 )
