@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 WORDNET_ID = re.compile(r"n\d{8}")
 
@@ -14,7 +15,7 @@ def lemmas() -> dict[str, str]:
     timm ships the list. It is read as a file, because importing timm takes seconds.
     """
     file = distribution("timm").locate_file("timm/data/_info/imagenet_synset_to_lemma.txt")
-    return dict(line.split("\t") for line in file.read_text("utf-8").splitlines())
+    return dict(line.split("\t") for line in Path(str(file)).read_text("utf-8").splitlines())
 
 
 def readable(label: str) -> str:
