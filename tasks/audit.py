@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.duplicates import read_features
 from ..methods.audit.classes import (
     CLASS_SAMPLE,
     Backdrop,
@@ -163,10 +164,7 @@ def _class_tables(
 
 def fit_layout(positions: np.ndarray, commit: Commit) -> Layout:
     """Find the landmarks of the map from the images at some positions, which are shuffled."""
-    features = np.vstack(
-        [split.read("features", rows) for split, _, rows in commit.locate(positions)]
-    )
-    return Layout.fit(read_scaling(commit.model)(features[positions.argsort().argsort()]))
+    return Layout.fit(read_features(commit, positions))
 
 
 def place_images(part: Part, commit: Commit, layout: Layout) -> np.ndarray:
